@@ -1,0 +1,13 @@
+from .cluster import KMeansWithOutliers as KMeansWithOutliers
+from .cluster import RollingKMeansWithOutliers as RollingKMeansWithOutliers
+from .filters import GradientQuantileFilter as GradientQuantileFilter
+from .filters import TopKFilter as TopKFilter
+from .gradient_descent import FilteredGradientDescent as FilteredGradientDescent
+from .linear import RobustLinearRegression as RobustLinearRegression
+from .linear import RobustLogisticRegression as RobustLogisticRegression
+from .snapshots import from_dict as from_dict
+from .verdict import Status as Status
+from .verdict import Verdict as Verdict
+from .verdict import Verdicts as Verdicts
+from .wrappers import FilteredClassifier as FilteredClassifier
+from .wrappers import FilteredRegressor as FilteredRegressor

@@ -1,0 +1,87 @@
+"""What a model says about a row that it was shown."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+
+class Status(StrEnum):
+    """What became of a row."""
+
+    WARMING = "warming"
+    LEARNED = "learned"
+    FILTERED = "filtered"
+    UNLABELLED = "unlabelled"
+    INVALID = "invalid"
+
+
+class Reason(StrEnum):
+    """The fixed reasons. That of an invalid row is a sentence instead."""
+
+    SPIKE = "spike"
+    STUCK_VALUE = "stuck value"
+    BURST = "burst"
+    LEVEL_SHIFT = "level shift"
+    RECOVERED = "recovered"
+
+
+class Verdict(NamedTuple):
+    """The outcome of showing one row to a model.
+
+    Attributes:
+        prediction: Made before the row was learned: a number, or the probability of `True`.
+        status: What became of the row.
+        score: The row's size over the filter's threshold. Above 1 is filtered.
+        reason: Why the row was filtered or is invalid, or that the model changed at this row.
+        feature: The feature to blame. None if it is the target, or nothing is wrong.
+    """
+
+    prediction: Any
+    status: Status
+    score: float = 0.0
+    reason: str | None = None
+    feature: Hashable | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """The verdicts on many rows, as one array for each field of `Verdict`.
+
+    `verdicts.status` and `verdicts["status"]` are a column, `verdicts[3]` is one row's verdict,
+    and `pandas.DataFrame(dict(verdicts))` is a table.
+    """
+
+    prediction: np.ndarray
+    status: np.ndarray
+    score: np.ndarray
+    reason: np.ndarray
+    feature: np.ndarray
+
+    @classmethod
+    def _from_rows(cls, verdicts: Iterable[Verdict]) -> Self:
+        rows = list(verdicts)
+        prediction, status, score, reason, feature = (
+            np.fromiter((row[field] for row in rows), object, len(rows))
+            for field in range(len(Verdict._fields))
+        )
+        if all(isinstance(value, float) for value in prediction):
+            prediction = prediction.astype(float)
+        return cls(prediction, status, score.astype(float), reason, feature)
+
+    def keys(self) -> tuple[str, ...]:
+        """The names of the columns."""
+        return Verdict._fields
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def __iter__(self) -> Iterator[Verdict]:
+        return map(Verdict, *(getattr(self, name).tolist() for name in Verdict._fields))
+
+    def __getitem__(self, index: str | int) -> Any:
+        if isinstance(index, str):
+            return vars(self)[index]
+        return Verdict(*(getattr(self, name).item(index) for name in Verdict._fields))
