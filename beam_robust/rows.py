@@ -1,0 +1,132 @@
+"""Reading input rows, keys and time columns, and the record of a row that cannot be used."""
+
+import dataclasses
+import datetime
+import decimal
+import enum
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from apache_beam.utils.timestamp import MAX_TIMESTAMP, Timestamp
+
+EVENT_TIME = pa.timestamp("us", tz="UTC")
+
+_PLAIN_KEYS = (str, int, float, bytes, type(None), datetime.date, decimal.Decimal, uuid.UUID)
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+class Invalid(NamedTuple):
+    """A row that was set aside.
+
+    Attributes:
+        key: The row's key. None if it has none.
+        event_time: The row's timestamp.
+        reason: What is wrong with it.
+        row: The input row, untouched.
+    """
+
+    key: Any
+    event_time: Timestamp
+    reason: str
+    row: Any
+
+
+class RowError(ValueError):
+    """Input cannot be read. The message is the `reason` of its `Invalid` record."""
+
+
+def fields_of(row: Any) -> Mapping[str, Any]:
+    """The fields of a dict, `beam.Row` or NamedTuple, by name."""
+    if isinstance(row, dict | Mapping):
+        return row
+    if isinstance(row, beam.Row) or (isinstance(row, tuple) and hasattr(row, "_asdict")):
+        return row._asdict()
+    raise RowError(f"a row must be a dict, beam.Row or NamedTuple, not {type(row).__name__}")
+
+
+def split_pair(element: Any) -> tuple[Any, Any]:
+    """The key and the row of a keyed element."""
+    if isinstance(element, tuple | list) and len(element) == 2:
+        return element[0], element[1]
+    raise RowError(f"an element must be a (key, row) pair, not {type(element).__name__}")
+
+
+def key_id(key: Any) -> str:
+    """The text that stands for a key in a shuffle and in state, the same on every runner.
+
+    `1`, `1.0`, `True` and `"1"` are four keys. A numpy scalar is the same key as its Python value.
+    Stored state is found by this text, so it must never change.
+    """
+    if isinstance(key, np.generic):
+        key = key.item()
+    if isinstance(key, enum.Enum):
+        return key_id(key.value)
+    if isinstance(key, _PLAIN_KEYS):
+        if key != key:
+            raise RowError("the key is NaN")
+        return ascii(key)
+    if dataclasses.is_dataclass(key) and not isinstance(key, type):
+        key = dataclasses.astuple(key)
+    if isinstance(key, tuple | beam.Row):
+        return f"({','.join(map(key_id, key))})"
+    raise RowError(
+        f"a key must be text, a number, bytes, a date or a tuple of them, not {type(key).__name__}"
+    )
+
+
+def require_columns(batch: pa.RecordBatch, names: Sequence[str]) -> None:
+    """Raise `RowError` unless the batch has exactly one column of each name."""
+    present = batch.schema.names
+    for name in names:
+        if present.count(name) != 1:
+            problem = "more than one column" if name in present else "no column"
+            raise RowError(f"the batch has {problem} named {name!r}; its columns are {present}")
+
+
+def event_times(column: pa.Array) -> pa.Array:
+    """A column of timestamps, dates or Unix seconds as `EVENT_TIME`.
+
+    A timestamp with no zone is UTC. A time that is missing or beyond Beam's range becomes null.
+    """
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    if pa.types.is_timestamp(column.type):
+        ticks, per_second = column.cast(pa.int64()), _TICKS_PER_SECOND[column.type.unit]
+    elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        ticks, per_second = column.cast(pa.float64(), safe=False), 1
+    elif pa.types.is_null(column.type):
+        return pa.nulls(len(column), EVENT_TIME)
+    else:
+        raise RowError(f"the time column must hold timestamps, dates or seconds, not {column.type}")
+    limit = float(MAX_TIMESTAMP) / 2 * per_second
+    ticks = pc.if_else(pc.less(pc.abs(ticks.cast(pa.float64(), safe=False)), limit), ticks, None)
+    if per_second > 10**6:
+        micros = pc.divide(ticks, per_second // 10**6)
+    else:
+        micros = pc.multiply(ticks, 10**6 // per_second)
+    if pa.types.is_floating(micros.type):
+        micros = pc.round(micros).cast(pa.int64())
+    return micros.cast(EVENT_TIME)
+
+
+def invalid_batch(
+    rows: pa.RecordBatch,
+    reason: str | Sequence[str] | np.ndarray,
+    *,
+    keys: pa.Array | None = None,
+    times: pa.Array | None = None,
+) -> pa.RecordBatch:
+    """The columnar form of `Invalid`. Its `row` is a struct of every input column."""
+    count = rows.num_rows
+    columns = [
+        pa.nulls(count) if keys is None else keys,
+        pa.nulls(count, EVENT_TIME) if times is None else times,
+        pa.repeat(reason, count) if isinstance(reason, str) else pa.array(reason, pa.string()),
+        rows.to_struct_array(),
+    ]
+    return pa.record_batch(columns, names=Invalid._fields)
