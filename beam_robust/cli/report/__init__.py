@@ -1,0 +1,10 @@
+"""The report of a run: one HTML page that opens offline.
+
+DuckDB reduces a run's Parquet tables to a bounded amount of data, an escaping template lays it
+out, and plotly.js, which is part of the page, draws it.
+"""
+
+from .cluster import cluster_report
+from .learn import learn_report
+
+__all__ = ["cluster_report", "learn_report"]

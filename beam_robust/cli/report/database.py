@@ -1,0 +1,48 @@
+"""A scratch DuckDB database over a run's Parquet files, in bounded memory."""
+
+import contextlib
+import glob
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import duckdb
+
+Database = duckdb.DuckDBPyConnection
+Paths = Sequence[str | os.PathLike[str]]
+Record = dict[str, Any]
+
+_MEMORY_LIMIT = "1GB"
+
+
+@contextlib.contextmanager
+def open_tables(**tables: Paths) -> Iterator[Database]:
+    """Give each list of files as a view, with the key as text and each row's `place` in them."""
+    with (
+        tempfile.TemporaryDirectory(prefix="beam-robust-report-") as spill,
+        duckdb.connect(config={"memory_limit": _MEMORY_LIMIT, "temp_directory": spill}) as db,
+    ):
+        db.execute("SET enable_progress_bar = false")
+        for name, paths in tables.items():
+            files = sorted(glob.escape(os.fspath(path)) for path in paths)
+            db.execute(f"SET VARIABLE {name} = $files", {"files": files})
+            db.execute(f"""
+                CREATE VIEW {name} AS
+                SELECT * REPLACE (coalesce(key::VARCHAR, 'all') AS key),
+                    (file_index::BIGINT << 40) + file_row_number AS place
+                FROM read_parquet(getvariable('{name}'), hive_partitioning = false)
+            """)
+        yield db
+
+
+def records(db: Database, query: str, **parameters: Any) -> list[Record]:
+    """Run a query with `$named` parameters, and return its rows."""
+    result = db.execute(query, parameters)
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
+def identifier(name: str) -> str:
+    """Quote a user's column name for SQL, where a parameter cannot stand."""
+    return '"' + name.replace('"', '""') + '"'

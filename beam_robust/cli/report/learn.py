@@ -1,0 +1,177 @@
+"""The report of `beam-robust learn`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .axes import axis_limits, rounded
+from .database import Database, Paths, Record, open_tables, records
+from .incidents import MAX_INCIDENTS, find_incidents, heat_map
+from .page import MAX_LISTED_KEYS, render
+
+_CHARTS_BY_ERROR = 20  # charts for keys with the largest errors, beside those with incidents
+_POINTS_IN_ALL = 60_000
+_POINTS_PER_KEY = 10_000
+_CONTEXT = 40  # rows drawn in full on each side of an incident's start and end
+
+
+def learn_report(summary: Mapping[str, Any], predictions: Paths) -> str:
+    """Make the page for a `learn` run.
+
+    Args:
+        summary: The run's `summary.json`.
+        predictions: Local Parquet files with the columnar predictions of `LearnPerKey`.
+    """
+    if not any(summary["rows"].get(status) for status in ("warming", "learned", "filtered")):
+        return render("empty.html", summary)
+    with open_tables(predictions=predictions) as db:
+        _make_tables(db, classify=bool(summary["job"].get("classify")))
+        incidents = find_incidents(db)
+        _note_recoveries(db, incidents["worst"])
+        [overall] = records(
+            db,
+            """SELECT count(*) AS n_keys, weighted_avg(error, n_scored) AS error,
+                   weighted_avg(baseline, n_scored) AS baseline FROM keys""",
+        )
+        return render(
+            "learn.html",
+            summary,
+            incidents=incidents,
+            overall=overall,
+            keys=records(db, "FROM keys WHERE rank <= $n ORDER BY rank", n=MAX_LISTED_KEYS),
+            charts={"heat": heat_map(db), "series": _series(db)},
+        )
+
+
+def _make_tables(db: Database, *, classify: bool) -> None:
+    db.execute("""
+        CREATE VIEW stored AS
+        SELECT key, place AS position, epoch_us(event_time) // 1000 AS time, status, score,
+            target::DOUBLE AS actual, prediction::DOUBLE AS expected,
+            reason::VARCHAR AS reason, feature::VARCHAR AS feature,
+            status = 'filtered' OR coalesce(reason = 'level shift', false) AS flagged
+        FROM predictions;
+
+        CREATE VIEW timeline AS FROM stored WHERE status <> 'unlabelled'
+    """)
+    _make_keys(db, classify=classify)
+    # A batch run writes each key's rows together and in time order, which saves a sort that would
+    # take longer than the rest of the report. A stream's output has to be sorted.
+    if records(db, "FROM keys WHERE n_pieces > 1 LIMIT 1"):
+        db.execute("""
+            CREATE TABLE sorted AS FROM stored ORDER BY key, time, position;
+            CREATE OR REPLACE VIEW stored AS SELECT * REPLACE (rowid AS position) FROM sorted
+        """)
+        _make_keys(db, classify=classify)
+    # A row with no target says nothing about whether an incident is over, so it does not end a run.
+    db.execute("""
+        CREATE TABLE flagged AS
+        SELECT *, position - row_number() OVER (ORDER BY position) AS run
+        FROM stored WHERE flagged OR status = 'unlabelled' QUALIFY flagged
+    """)
+
+
+def _make_keys(db: Database, *, classify: bool) -> None:
+    """Sum up each key in one pass, comparing each row with the one stored before it."""
+    guess = "(expected > 0.5)::DOUBLE" if classify else "expected"
+    db.execute(f"""
+        CREATE OR REPLACE TABLE keys AS
+        WITH pairs AS (
+            SELECT *, lag(key) OVER () = key AND lag(time) OVER () <= time AS continues,
+                lag(if(status = 'filtered', NULL, actual)) OVER () AS last_value
+            FROM timeline
+        ), errors AS (
+            SELECT key, time, flagged, continues,
+                continues AND status = 'learned' AND isfinite(expected + last_value) AS scored,
+                if(scored, abs(actual - {guess}), NULL) AS model_error,
+                if(scored, abs(actual - last_value), NULL) AS baseline_error
+            FROM pairs
+        )
+        SELECT key, min(time) AS start, max(time) AS stop, count(*) AS n_rows, n_rows AS n_times,
+            count_if(flagged)::BIGINT AS n_flagged, count_if(continues IS NOT true) AS n_pieces,
+            count(model_error) AS n_scored, avg(model_error) AS error,
+            avg(baseline_error) AS baseline,
+            row_number() OVER (ORDER BY error DESC NULLS LAST, key) AS rank
+        FROM errors GROUP BY key
+    """)
+
+
+def _note_recoveries(db: Database, incidents: list[Record]) -> None:
+    """Give each level shift that did not last the time when the earlier model came back."""
+    shifts = records(
+        db,
+        """
+        SELECT rank, recovered FROM incidents JOIN (
+            SELECT key, position, lead(if(reason = 'recovered', time, NULL))
+                OVER (PARTITION BY key ORDER BY position) AS recovered
+            FROM timeline WHERE reason IN ('level shift', 'recovered')
+        ) USING (key)
+        WHERE rank <= $n AND kind = 'level shift'
+            AND position BETWEEN first_position AND last_position
+        ORDER BY position
+        """,
+        n=len(incidents),
+    )
+    for shift in shifts:
+        incidents[shift["rank"] - 1]["recovered"] = shift["recovered"]
+
+
+def _series(db: Database) -> list[Record]:
+    """The rows to draw for the keys with the worst incidents and errors, in that order.
+
+    A long key is thinned evenly, except around its listed incidents.
+    """
+    db.execute(
+        """
+        CREATE TABLE charted AS
+        SELECT key, worst, keys.rank,
+            ceil(n_rows / least($per_key, $in_all / count(*) OVER ()))::BIGINT AS stride,
+            ceil(n_flagged / least($per_key, $in_all / count(*) OVER ()) * 4)::BIGINT AS flag_stride
+        FROM keys LEFT JOIN (SELECT key, min(rank) AS worst FROM incidents GROUP BY key) USING (key)
+        WHERE worst <= $incidents OR keys.rank <= $by_error
+        """,
+        {
+            "per_key": _POINTS_PER_KEY,
+            "in_all": _POINTS_IN_ALL,
+            "incidents": MAX_INCIDENTS,
+            "by_error": _CHARTS_BY_ERROR,
+        },
+    )
+    keys = records(
+        db,
+        """
+        WITH close_up AS MATERIALIZED (
+            SELECT edge + step
+            FROM (SELECT unnest([first_position, last_position]) AS edge
+                  FROM incidents WHERE rank <= $incidents),
+                 generate_series(-$context::BIGINT, $context) AS steps(step)
+        ), drawn AS MATERIALIZED (
+            SELECT key, stride, worst, rank, position, time, actual, expected, flagged,
+                if(flagged, hash(position) % flag_stride = 0, position % stride = 0) AS sampled
+            FROM timeline JOIN charted USING (key)
+            WHERE if(sampled, true, position IN (FROM close_up))
+        )
+        SELECT key, stride,
+            list((time, actual, expected, flagged) ORDER BY position) AS points
+        FROM drawn
+        GROUP BY key, stride, worst, rank ORDER BY worst NULLS LAST, rank
+        """,
+        incidents=MAX_INCIDENTS,
+        context=_CONTEXT,
+    )
+    return [_chart(**key) for key in keys]
+
+
+def _chart(key: str, stride: int, points: list[tuple[int, float, float, bool]]) -> Record:
+    time, actual, expected, flagged = np.array(points, float).T
+    limits = axis_limits(actual[flagged == 0])
+    return {
+        "key": key,
+        "stride": stride,
+        "limits": limits,
+        "time": time.astype(int).tolist(),
+        "actual": rounded(actual, limits),
+        "expected": rounded(expected, limits),
+        "flagged": np.flatnonzero(flagged).tolist(),
+    }

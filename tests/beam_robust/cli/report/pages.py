@@ -1,0 +1,147 @@
+"""Small runs for the report's tests, and a reader of the pages that they give."""
+
+import json
+from collections import Counter
+from html.parser import HTMLParser
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from beam_robust.cli.report import cluster_report, learn_report
+
+START = 1_704_067_200  # 2024-01-01 00:00 UTC
+HOUR = 3600
+HOSTILE = [
+    "</script><script>document.title='owned'</script>",
+    "<img src=x onerror=\"document.title='owned'\">",
+    '<a href="x">link</a> &amp; %{y} $x^2$',
+    "'; DROP TABLE keys; -- {{ 7 * 7 }}",
+]
+
+
+def timestamps(hours):
+    return pa.array((START + np.asarray(hours) * HOUR) * 10**6, pa.timestamp("us", "UTC"))
+
+
+def sensor(key, n=200, events=None, *, error=0.5):
+    """Hourly predictions that are off by `error`; `events` maps a row to the fields it changes."""
+    rows = [
+        {"key": key, "hour": hour, "target": 10.0 + hour % 2, "status": "learned", "score": 0.1}
+        | {"prediction": 10.0 + hour % 2 + error, "reason": None, "feature": None}
+        for hour in range(n)
+    ]
+    for hour, fields in (events or {}).items():
+        rows[hour] |= fields
+    return rows
+
+
+def filtered(target, reason="spike", score=5.0, feature=None):
+    return {
+        "status": "filtered",
+        "target": target,
+        "score": score,
+        "reason": reason,
+        "feature": feature,
+    }
+
+
+def learn_page(folder, *parts, invalid_reasons=None, **job):
+    """The page of a run that wrote each list of rows to a file of its own."""
+    paths = [folder / f"part-{index}.parquet" for index in range(len(parts))]
+    for rows, path in zip(parts, paths, strict=True):
+        table = pa.Table.from_pylist(rows)
+        pq.write_table(table.append_column("event_time", timestamps(table["hour"])), path)
+    counts = dict.fromkeys(["learned", "warming", "filtered", "unlabelled", "late"], 0)
+    counts |= Counter(row["status"] for rows in parts for row in rows)
+    counts["invalid"] = sum((invalid_reasons or {}).values())
+    summary = {
+        "command": "learn",
+        "job": {"inputs": ["in.csv"], "key": "id", "target": "power", "features": ["wind"]} | job,
+        "rows": {"read": sum(counts.values())} | counts,
+        "invalid_reasons": invalid_reasons or {},
+    }
+    return Page(learn_report(summary, paths))
+
+
+def cluster_page(folder, keys=("a",), features=("x", "y"), days=3, outliers=None):
+    """Hourly points that alternate between centers 0 and 10, in daily windows.
+
+    `outliers` maps an hour to the value that the last feature has then, for each key.
+    """
+    outliers = outliers or {}
+    hours = np.arange(24 * days)
+    noise = np.random.default_rng(0).normal(size=(len(hours), len(features)))
+    points = noise + 10 * (hours % 2)[:, None]
+    flagged = np.isin(hours, list(outliers))
+    points[list(outliers), -1] = list(outliers.values())
+    n_outliers = flagged.reshape(days, 24).sum(axis=1)
+    assignments = {
+        "window_start": timestamps(hours // 24 * 24),
+        "event_time": timestamps(hours),
+        "outlier": flagged,
+        "cluster": 7 - 4 * (hours % 2),
+        "score": np.where(flagged, abs(points[:, -1]) / 10, 0.1),
+        "feature": [features[-1]] * len(hours),
+        "row": pa.StructArray.from_arrays(list(points.T.copy()), features),
+    }
+    centers = {
+        "window_start": timestamps(24 * np.arange(days)),
+        "window_end": timestamps(24 * np.arange(1, days + 1)),
+        "features": [features] * days,
+        "centers": [[[10.0] * len(features), [0.0] * len(features)]] * days,
+        "ids": [[3, 7]] * days,
+        "sizes": [[12, 12 - count] for count in n_outliers],
+        "new_ids": [[3, 7]] + [[]] * (days - 1),
+        "vanished_ids": [[]] * (days - 1) + [[5]],
+        "n_rows": [24] * days,
+        "n_outliers": n_outliers,
+        "note": pa.nulls(days, pa.string()),
+    }
+    for name, columns in {"centers": centers, "assignments": assignments}.items():
+        table = pa.table(columns)
+        each = [table.append_column("key", pa.repeat(key, len(table))) for key in keys]
+        pq.write_table(pa.concat_tables(each), folder / name)
+    read, far = len(hours) * len(keys), len(outliers) * len(keys)
+    summary = {
+        "command": "cluster",
+        "job": {"inputs": ["in.csv"], "key": "id", "features": features}
+        | {"clusters": 2, "window_seconds": 24 * HOUR},
+        "rows": {"read": read, "clustered": read - far, "outliers": far, "invalid": 0},
+    }
+    return Page(cluster_report(summary, [folder / "centers"], [folder / "assignments"]))
+
+
+class Page(HTMLParser):
+    """`tables` has the text of each section's body rows, and `data` what the charts draw."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.html, self.tables, self.tags, self.data = html, {}, [], None
+        self._rows = self._cell = None
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+        if tag in ("section", "table") and "id" in dict(attrs):
+            self._rows = self.tables[dict(attrs)["id"]] = []
+        elif tag == "tr":
+            self._rows.append([])
+        elif tag in ("td", "th"):
+            self._cell = []
+            self._rows[-1].append(self._cell)
+
+    def handle_endtag(self, tag):
+        if tag == "thead":
+            self._rows.clear()
+        elif tag == "table":
+            self._cell = None
+
+    def handle_data(self, data):
+        if self.tags and self.tags[-1][1].get("id") == "data" and data.strip():
+            self.data = json.loads(data)
+        elif self._cell is not None:
+            self._cell.append(data)
+
+    def table(self, name):
+        return [[" ".join("".join(cell).split()) for cell in row] for row in self.tables[name]]
