@@ -1,4 +1,9 @@
 from .clustering import ClusterWithOutliers as ClusterWithOutliers
 from .clustering import ClusterWithOutliersPerKey as ClusterWithOutliersPerKey
+from .fleet import Fleet as Fleet
+from .fleet import Late as Late
 from .fleet import LearnPerKey as LearnPerKey
+from .fleet import LearnPerKeyFn as LearnPerKeyFn
+from .fleet import Outlier as Outlier
 from .fleet import Prediction as Prediction
+from .rows import Invalid as Invalid

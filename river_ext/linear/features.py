@@ -1,0 +1,111 @@
+"""Give each numeric feature and each category a slot in the model's arrays."""
+
+import math
+import reprlib
+import warnings
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from river_ext.linear.observe import IGNORED, UNKNOWN
+from river_ext.linear.state import LARGEST
+
+Key = tuple[Hashable, str | None]  # A feature's name, and its category if it is text.
+
+
+class BadRowError(TypeError, ValueError):
+    """A value of a type that the model cannot use."""
+
+    def __init__(self, message: str, feature: Hashable | None = None) -> None:
+        super().__init__(message)
+        self.feature = feature
+
+
+def as_number(value: Any) -> float | None:
+    """A number as a float, a missing value as NaN, and anything else as None."""
+    if isinstance(value, float | int | Real | Decimal | np.bool_):
+        try:
+            return float(value)
+        except OverflowError:
+            return math.inf
+    # pandas' NA is known by name, so that pandas need not be installed.
+    return math.nan if value is None or type(value).__name__ == "NAType" else None
+
+
+def out_of_range(subject: str, value: float) -> str:
+    return f"{subject} is {value}, which is not between -{LARGEST:g} and {LARGEST:g}"
+
+
+class Features:
+    """The features that a model has met, in the order of their slots."""
+
+    def __init__(
+        self, first_slot: int, max_width: int, max_categories: int, keys: Iterable[Key] = ()
+    ) -> None:
+        self.first_slot = first_slot
+        self.max_width = max_width
+        self.max_categories = max_categories
+        self.keys: list[Key] = []
+        self.slots: dict[Key, int] = {}
+        self.warned = False
+        self._categories: Counter[Hashable] = Counter()
+        for key in keys:
+            self._append(key)
+
+    @property
+    def width(self) -> int:
+        return self.first_slot + len(self.keys)
+
+    def read(self, x: Mapping[Any, Any]) -> tuple[list[tuple[int, float]], dict[Key, float]]:
+        """Split a row into the (slot, value) of what is known, and the values of what is new."""
+        known, new = [], {}
+        for name, value in x.items():
+            key: Key = (name, None)
+            number = value if type(value) is float else as_number(value)
+            if isinstance(value, str):
+                if key in self.slots and (name, value) not in self.slots:
+                    problem = f"is numeric, but holds the text {reprlib.repr(value)}"
+                    raise BadRowError(f"feature {name!r} {problem}", name)
+                key, number = (name, str(value)), 1.0
+            if number is None:
+                problem = f"must be a number or text, not {type(value).__name__}"
+                raise BadRowError(f"feature {name!r} {problem}", name)
+            if (slot := self.slots.get(key)) is not None:
+                known.append((slot, number))
+            elif not math.isnan(number):
+                new[key] = number
+        return known, new
+
+    def slot_of(self, key: Key) -> int:
+        """The slot, or else whether the key would get one (UNKNOWN) or is past a cap (IGNORED)."""
+        if (slot := self.slots.get(key)) is not None:
+            return slot
+        is_error = key[1] is not None and (key[0], None) in self.slots
+        return IGNORED if self.warned and self._cap_on(key) and not is_error else UNKNOWN
+
+    def add(self, key: Key) -> int | None:
+        """Give a new key the next slot, unless it is past a cap."""
+        if (cap := self._cap_on(key)) is None:
+            return self._append(key)
+        if not self.warned:
+            self.warned = True
+            warnings.warn(f"{cap}, so new ones are ignored from now on", stacklevel=5)
+        return None
+
+    def _cap_on(self, key: Key) -> str | None:
+        name, category = key
+        if self.width >= self.max_width:
+            return f"the model has reached its limit of {self.max_width:,} features"
+        if category is not None and self._categories[name] >= self.max_categories:
+            return f"feature {name!r} has reached max_categories={self.max_categories}"
+        return None
+
+    def _append(self, key: Key) -> int:
+        slot = self.slots[key] = self.width
+        self.keys.append(key)
+        self._categories[key[0]] += key[1] is not None
+        return slot

@@ -1,0 +1,108 @@
+"""Tell a burst from a level shift: adopt a lasting change, and keep the old model for a return."""
+
+import math
+
+import numpy as np
+
+from river_ext.linear import columns as stats
+from river_ext.linear import solvers
+from river_ext.linear.refit import middle_and_spread, refit
+from river_ext.linear.state import TARGET, Record, State, inner
+
+FLOOR_IN_NOISE_WIDTHS = 4.5
+LONG_RUN = 32  # From here on a run is buffered, and spends no more of the filter's budget.
+SHIFT_ROWS = 16
+LONGEST_BURST = 512
+PARKED_ROWS = 5000
+EVIDENCE_PER_ROW = 4.0
+EVIDENCE_TO_RETURN = 12.0
+ROWS_KNOWN_ON_RETURN = 100.0
+
+
+@inner
+def noise_width(noise: float, target: Record) -> float:
+    """The noise, kept above what rounding leaves of an exact fit."""
+    return max(noise, 1e-12 * abs(target.mean), 1e-7 * (target.high - target.low), stats.TINY)
+
+
+@inner
+def _rows_to_believe(state: State) -> float:
+    """The wilder the buffered rows are beside the learned ones, the longer they must last."""
+    wildness = 1.0
+    for slot in range(state.model[0].width):
+        usual, spread = stats.scale(state.columns[slot]), middle_and_spread(state, slot)[1]
+        if usual > 0:
+            wildness = max(wildness, spread / usual)
+    return min(LONGEST_BURST, 10 * math.sqrt(wildness))
+
+
+@inner
+def start_over(state: State) -> None:
+    """Clear what described the rows as the outgoing model saw them."""
+    model = state.model[0]
+    model.streak = model.run = model.held = model.buffered = 0
+    model.evidence = 0.0
+    for heap in state.heaps:
+        for node in range(len(heap)):
+            heap[node] = 0.0
+
+
+@inner
+def adopts_shift(state: State) -> bool:
+    """Buffer the row at hand, and fit a new model if the run has lasted long enough."""
+    model, columns, parked = state.model[0], state.columns, state.parked
+    model.buffered += 1
+    if model.buffered < SHIFT_ROWS:
+        return False
+    if model.run < _rows_to_believe(state):
+        model.buffered = 0
+        return False
+    if model.parked_for == 0 or columns[TARGET].count > parked[TARGET].count:
+        for slot in range(model.width):
+            parked[slot] = columns[slot]
+        model.parked_noise = model.noise
+    model.parked_for = PARKED_ROWS
+    refit(state, False)
+    start_over(state)
+    return True
+
+
+@inner
+def _surprise(model: Record, columns: np.ndarray, noise: float, row: np.ndarray) -> float:
+    """The row's negative log-likelihood under these columns; infinite if it is a misfit."""
+    margin, target = columns[TARGET].weight, row[TARGET].value
+    for entry in row[1:]:
+        # A clock runs on while a model is parked, so only labels go by the features' range.
+        if model.binary and stats.remoteness(columns[entry.slot], entry.value) > 1:
+            return math.inf
+        margin += stats.contribution(columns[entry.slot], entry.value)
+    if model.binary:
+        return -math.log(solvers.sigmoid(margin if target > 0 else -margin))
+    noise = noise_width(noise, columns[TARGET])
+    size = abs(target - margin) / noise
+    return math.log(noise) + size * size / 2 if size <= FLOOR_IN_NOISE_WIDTHS else math.inf
+
+
+@inner
+def recovers(state: State, row: np.ndarray) -> bool:
+    """Weigh the row under both models, and swap them once the parked one is clearly better."""
+    model, columns, parked = state.model[0], state.columns, state.parked
+    model.parked_for -= 1
+    old = _surprise(model, parked, model.parked_noise, row)
+    new = math.inf if model.streak > 0 else _surprise(model, columns, model.noise, row)
+    # The handicap keeps two equally good models from trading places by chance.
+    lead = min(new - old - 0.05, EVIDENCE_PER_ROW) if old < math.inf else -EVIDENCE_PER_ROW
+    model.evidence = max(0.0, model.evidence + lead)
+    if model.evidence < EVIDENCE_TO_RETURN:
+        return False
+    spare = model.width
+    for slot in range(model.width):
+        parked[spare] = parked[slot]
+        parked[slot] = columns[slot]
+        columns[slot] = parked[spare]
+    parked[spare] = columns[spare]
+    model.noise, model.parked_noise = model.parked_noise, model.noise
+    model.parked_for = PARKED_ROWS
+    solvers.reset_covariance(state, min(ROWS_KNOWN_ON_RETURN, columns[TARGET].count))
+    start_over(state)
+    return True
