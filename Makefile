@@ -1,0 +1,26 @@
+PYTHON := .venv/bin/python
+# The interpreter that makes the virtual environment: Python 3.11 or later.
+SYSTEM_PYTHON ?= python3
+
+.PHONY: demo test lint install
+.DEFAULT_GOAL := test
+
+demo: .venv/.installed
+	.venv/bin/beam-robust demo --output demo-output
+
+test: .venv/.installed
+	$(PYTHON) -m pytest -n 2 --dist loadfile
+
+lint: .venv/.installed
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml
+	$(SYSTEM_PYTHON) -m venv .venv
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+-include engine.mk
