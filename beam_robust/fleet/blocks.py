@@ -1,0 +1,73 @@
+"""A block is some rows of one key. Rows are shuffled, stored and learned a block at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from apache_beam.utils.timestamp import Timestamp
+
+from .options import Options
+
+TEXT_FIELDS = ("status", "reason", "feature")
+
+
+@dataclass
+class Block(ABC):
+    """Rows of one key, with their event times in microseconds. Subclasses say how they are held."""
+
+    key: Any
+    times: np.ndarray
+    rows: Any
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @abstractmethod
+    def __getitem__(self, selection: slice | np.ndarray) -> Self:
+        """The rows in a slice, or at an array of positions."""
+
+    def where(self, mask: np.ndarray) -> Self:
+        """The rows for which `mask` is true."""
+        return self if mask.all() else self[mask.nonzero()[0]]
+
+    def chunks(self, size: int) -> Iterator[Self]:
+        """Runs of at most `size` rows."""
+        for start in range(0, len(self), size):
+            yield self if len(self) <= size else self[start : start + size]
+
+    @classmethod
+    @abstractmethod
+    def join(cls, blocks: Sequence[Any]) -> tuple[Self, list[Self]]:
+        """The blocks as one, and apart from it those whose column types do not fit."""
+
+    @abstractmethod
+    def encode_rows(self) -> bytes:
+        """The rows as bytes."""
+
+    @staticmethod
+    @abstractmethod
+    def decode_rows(data: memoryview) -> Any:
+        """The reverse of `encode_rows`."""
+
+    @abstractmethod
+    def values(self, name: str) -> list[Any]:
+        """A field's Python values, with None where it is absent."""
+
+    @abstractmethod
+    def column(self, name: str) -> np.ndarray:
+        """A field as an array. If it holds only numbers, that is float64 with NaN for missing."""
+
+    @abstractmethod
+    def records(
+        self, record: Any, columns: Mapping[str, np.ndarray], options: Options
+    ) -> Iterable[tuple[Any, Timestamp]]:
+        """Output elements, each with its earliest event time, that have the fields of `record`.
+
+        The key, event time, target and row come from the block, the other fields from `columns`.
+        """
+
+    def unreadable(self, fields: Sequence[str]) -> dict[int, str]:
+        """The position of each row that no model can be shown, and why."""
+        return {}

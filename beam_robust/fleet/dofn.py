@@ -1,0 +1,140 @@
+"""The stateful DoFn: it keeps each key's waiting rows, model and clock, and one timer."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+from apache_beam.coders import BytesCoder
+from apache_beam.transforms.timeutil import TimeDomain
+from apache_beam.transforms.userstate import (
+    BagStateSpec,
+    ReadModifyWriteStateSpec,
+    TimerSpec,
+    on_timer,
+)
+from river import base
+
+from . import formats, ordering
+from .blocks import Block
+from .learner import KeyLearner, Outputs
+from .options import Options, Seconds
+from .row_blocks import RowBlock
+from .stored import StoredKey
+
+# These names and coders are how a runner finds the state after an update. Never change them.
+_CLOCK = beam.DoFn.StateParam(ReadModifyWriteStateSpec("clock", BytesCoder()))
+_MODEL = beam.DoFn.StateParam(ReadModifyWriteStateSpec("model", BytesCoder()))
+_WAITING = beam.DoFn.StateParam(BagStateSpec("waiting", BytesCoder()))
+_TIMER = beam.DoFn.TimerParam(TimerSpec("timer", TimeDomain.WATERMARK))
+
+
+class LearnPerKeyFn(beam.DoFn):
+    """The DoFn inside `LearnPerKey`, for pipelines that need to apply it themselves.
+
+    It takes `(key, row)` pairs in the global window, and the options of `LearnPerKey`. Predictions
+    are its main output; the others are tagged `outliers`, `late`, `invalid` and `models`. Prefer
+    the transform, which is several times faster and sees to windows and to keys of mixed types.
+
+    Example:
+        >>> from river_ext import RobustLinearRegression
+        >>> learn = LearnPerKeyFn(RobustLinearRegression(), target="power", features=["wind"])
+        >>> step = beam.ParDo(learn).with_outputs("outliers", "late", "invalid", "models")
+    """
+
+    def __init__(
+        self,
+        model: base.Estimator,
+        *,
+        target: str,
+        features: Sequence[str],
+        order: str = "event_time",
+        max_delay: Seconds = 1.0,
+        allowed_lateness: Seconds = 0.0,
+        snapshot_every: Seconds = 3600.0,
+        expire_after: Seconds | None = None,
+        max_future: Seconds | None = 86400.0,
+    ) -> None:
+        self._options = Options(
+            model,
+            target=target,
+            features=features,
+            order=order,
+            max_delay=max_delay,
+            allowed_lateness=allowed_lateness,
+            snapshot_every=snapshot_every,
+            expire_after=expire_after,
+            max_future=max_future,
+        )
+        self._template = formats.model_parcel(None, model)
+
+    def display_data(self) -> dict[str, Any]:
+        return self._options.display_data()
+
+    def process(
+        self,
+        element: Any,
+        timestamp: Any = beam.DoFn.TimestampParam,
+        clock: Any = _CLOCK,
+        model: Any = _MODEL,
+        waiting: Any = _WAITING,
+        timer: Any = _TIMER,
+    ) -> Iterator[Any]:
+        learner = KeyLearner(self._options, self._template, timestamp.micros)
+        yield from self._receive(element, learner, (clock, model, waiting, timer))
+
+    @on_timer(_TIMER.timer_spec)
+    def on_timer(
+        self,
+        timestamp: Any = beam.DoFn.TimestampParam,
+        clock: Any = _CLOCK,
+        model: Any = _MODEL,
+        waiting: Any = _WAITING,
+        timer: Any = _TIMER,
+    ) -> Iterator[Any]:
+        learner = KeyLearner(self._options, self._template, timestamp.micros)
+        yield from StoredKey(self._options, learner, clock, model, waiting, timer).fire()
+
+    def _receive(self, element: Any, learner: KeyLearner, cells: tuple[Any, ...]) -> Outputs:
+        key, row = element
+        block = RowBlock(key, np.array([learner.now]), [row])
+        return StoredKey(self._options, learner, *cells).add_rows(block, awaits_snapshot=False)
+
+
+class LearnParcelsFn(LearnPerKeyFn):
+    """The same DoFn as the transform feeds it, with parcels in place of single rows.
+
+    An element holds one parcel of a stream, or all the parcels that a key has in bounded input.
+    """
+
+    def __init__(self, options: Options, template: bytes, *, warm_start: bool) -> None:
+        self._options = options
+        self._template = template
+        self._warm_start = warm_start
+
+    def _receive(self, element: Any, learner: KeyLearner, cells: tuple[Any, ...]) -> Outputs:
+        _, parcels = element
+        if not isinstance(parcels, bytes):
+            return self._learn_whole_key(parcels, learner)
+        content = formats.open_parcel(parcels)
+        stored = StoredKey(self._options, learner, *cells)
+        if isinstance(content, Block):
+            return stored.add_rows(content, awaits_snapshot=self._warm_start)
+        stored.add_snapshot(content)
+        return iter(())
+
+    def _learn_whole_key(self, parcels: Iterable[bytes], learner: KeyLearner) -> Outputs:
+        """Nothing more can come, so there is nothing to wait for and nothing to store."""
+        blocks = []
+        for content in map(formats.open_parcel, parcels):
+            if isinstance(content, Block):
+                blocks.append(content)
+            else:
+                learner.offer(content)
+        if blocks:
+            block = yield from learner.join(blocks)
+            blocks.clear()
+            block = yield from learner.admit(block)
+            block = yield from learner.drop_unset_clocks(block)
+            yield from learner.learn(ordering.in_order(block, self._options.fields))
+        yield from learner.snapshot()

@@ -1,0 +1,200 @@
+"""What happens to one key's rows and model, apart from state and timers."""
+
+import copy
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from apache_beam.metrics import Metrics
+from apache_beam.pvalue import TaggedOutput
+from apache_beam.transforms.window import GlobalWindow
+from apache_beam.utils.timestamp import Timestamp
+from apache_beam.utils.windowed_value import WindowedValue
+
+from river_ext.verdict import Status
+
+from ..rows import Invalid
+from . import models, ordering
+from .blocks import Block
+from .formats import KeyedModel, open_parcel
+from .options import Options
+from .records import Late, Outlier, Prediction
+from .schedule import wall_clock
+
+NAMESPACE = "beam_robust.LearnPerKey"
+COUNTERS = {
+    name: Metrics.counter(NAMESPACE, name)
+    for name in (*map(str, Status), "late", "snapshots", "expired")
+}
+
+_CHUNK_ROWS = 65_536
+_GLOBAL = (GlobalWindow(),)
+_TAGS = {Prediction: None, Outlier: "outliers", Late: "late", Invalid: "invalid"}
+
+Outputs = Iterator[Any]
+Sifted = Generator[Any, None, Block]  # Yields the rows that it sets aside, and returns the rest.
+
+
+class KeyLearner:
+    """One key during one call of the DoFn. Its methods yield that call's outputs.
+
+    An output is stamped with its row's time, or with `now` if that is later: the watermark is
+    held only at `now`, so an earlier stamp could be dropped as late downstream.
+
+    Attributes:
+        now: The time of the element or timer that caused the call.
+        current: The key and its model, or None if it has none.
+        learned_until: The time of the latest row that the model was shown.
+    """
+
+    def __init__(self, options: Options, template: bytes, now: int) -> None:
+        self._options = options
+        self._template = template
+        self.now = now
+        self.current: KeyedModel | None = None
+        self.learned_until: int | None = None
+
+    def at(self, now: int) -> Self:
+        """A copy that stamps its outputs from another time."""
+        other = copy.copy(self)
+        other.now = now
+        return other
+
+    def offer(self, candidate: KeyedModel) -> None:
+        """Start from this model, unless the key has begun or was offered a more advanced one."""
+        if self.learned_until is None and (
+            self.current is None
+            or models.rows_seen(candidate.model) >= models.rows_seen(self.current.model)
+        ):
+            self.current = candidate
+
+    def admit(self, block: Block) -> Sifted:
+        """Set aside the rows that are wrong whatever came before, and return the others."""
+        reasons = block.unreadable(self._options.fields)
+        if self._options.max_future is not None:
+            limit = wall_clock() + self._options.max_future
+            for position in (block.times > limit).nonzero()[0].tolist():
+                reasons[position] = "the timestamp is further in the future than max_future"
+        if not reasons:
+            return block
+        positions = np.fromiter(reasons, int)
+        # Stamped in the future, these would stay in a window downstream for as long.
+        yield from self.at(min(self.now, wall_clock()))._set_aside(
+            block[positions], np.array(list(reasons.values()), object)
+        )
+        return block[np.delete(np.arange(len(block)), positions)]
+
+    def join(self, blocks: Sequence[Block]) -> Sifted:
+        """Return the blocks as one."""
+        if len(blocks) == 1:
+            return blocks[0]
+        block, misfits = type(blocks[0]).join(blocks)
+        for misfit in misfits:
+            yield from self._set_aside(
+                misfit, "the columns' types differ from the key's other rows"
+            )
+        return block
+
+    def drop_unset_clocks(self, block: Block) -> Sifted:
+        """Set aside the rows from a clock that was reset, and return the others."""
+        if (
+            len(block)
+            and (unset := ordering.from_unset_clock(block.times, self.learned_until)).any()
+        ):
+            reason = "the timestamp is years before the key's other rows, as from an unset clock"
+            yield from self._set_aside(block.where(unset), reason)
+            return block.where(~unset)
+        return block
+
+    def learn(self, block: Block) -> Outputs:
+        """Show the model these rows, in this order. It expires at each long enough gap."""
+        if not len(block):
+            return
+        starts = [0]
+        if self._options.expire_after is not None:
+            latest = np.maximum.accumulate(block.times)
+            if self.learned_until is not None:
+                latest = np.maximum(latest, self.learned_until)
+            gaps = latest[1:] - self._options.expire_after > latest[:-1]
+            starts += (gaps.nonzero()[0] + 1).tolist()
+        for start, stop in pairwise([*starts, len(block)]):
+            run = block if len(starts) == 1 else block[start:stop]
+            yield from self.expire_before(int(run.times[0]))
+            for chunk in run.chunks(_CHUNK_ROWS):
+                yield from self._observe(chunk)
+
+    def predict_late(self, block: Block) -> Outputs:
+        """Predict rows without learning them. The model must not be stored afterwards."""
+        assert self.current is not None
+        verdicts = models.observe(self.current.model, block, self._options, learn=False)
+        invalid = verdicts.status == Status.INVALID
+        yield from self._set_aside(block.where(invalid), verdicts.reason[invalid])
+        late = block.where(~invalid)
+        reason = np.full(len(late), "the key has already learned up to this time", object)
+        COUNTERS["late"].inc(len(late))
+        yield from self._emit(
+            Late, late, {"prediction": verdicts.prediction[~invalid], "reason": reason}
+        )
+
+    def expire_before(self, moment: int) -> Outputs:
+        """Emit and forget the model, if a row at `moment` would come too long after its last."""
+        idle = self._options.expire_after
+        if idle and self.learned_until is not None and self.learned_until + idle < moment:
+            yield from self.snapshot()
+            COUNTERS["expired"].inc()
+            self.current = self.learned_until = None
+
+    def snapshot(self) -> Outputs:
+        """Emit the model, if there is one."""
+        if self.current is not None:
+            COUNTERS["snapshots"].inc()
+            moment = self.now if self.learned_until is None else max(self.now, self.learned_until)
+            pair = (self.current.key, models.snapshot_of(self.current.model))
+            yield TaggedOutput("models", WindowedValue(pair, Timestamp(micros=moment), _GLOBAL))
+
+    def _observe(self, block: Block) -> Outputs:
+        if self.current is None:
+            self.current = KeyedModel(block.key, open_parcel(self._template).model)
+        verdicts = models.observe(self.current.model, block, self._options)
+        latest = int(block.times.max())
+        self.learned_until = (
+            latest if self.learned_until is None else max(latest, self.learned_until)
+        )
+
+        columns = dict(verdicts)
+        counts = Counter(verdicts.status.tolist())
+        if counts.pop(Status.INVALID, 0):
+            valid = verdicts.status != Status.INVALID
+            yield from self._set_aside(block.where(~valid), verdicts.reason[~valid])
+            block, columns = block.where(valid), _where(columns, valid)
+        for status, count in counts.items():
+            COUNTERS[status].inc(count)
+        yield from self._emit(Prediction, block, columns)
+        if Status.FILTERED in counts:
+            filtered = columns["status"] == Status.FILTERED
+            yield from self._emit(Outlier, block.where(filtered), _where(columns, filtered))
+
+    def _set_aside(self, block: Block, reason: str | np.ndarray) -> Outputs:
+        COUNTERS["invalid"].inc(len(block))
+        yield from self._emit(Invalid, block, {"reason": np.full(len(block), reason, object)})
+
+    def _emit(self, record: Any, block: Block, columns: Mapping[str, np.ndarray]) -> Outputs:
+        if not len(block):
+            return
+        tag = _TAGS[record]
+        records = block.records(record, columns, self._options)
+        now = Timestamp(micros=self.now)
+        # The time of an invalid row is not to be trusted, so it does not become its stamp.
+        if record is Invalid or block.times.max() <= self.now:
+            values = (WindowedValue(value, now, _GLOBAL) for value, _ in records)
+        elif block.times.min() >= self.now:
+            values = (WindowedValue(value, moment, _GLOBAL) for value, moment in records)
+        else:
+            values = (WindowedValue(value, max(now, moment), _GLOBAL) for value, moment in records)
+        yield from values if tag is None else (TaggedOutput(tag, value) for value in values)
+
+
+def _where(columns: Mapping[str, np.ndarray], mask: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: column[mask] for name, column in columns.items()}

@@ -1,0 +1,109 @@
+"""Showing a block to any river model, and taking and restoring its snapshot."""
+
+import copy
+import math
+import pickle
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from river import base
+
+import river_ext
+from river_ext.linear import RobustLinearModel
+from river_ext.verdict import Status, Verdict, Verdicts
+
+from .blocks import Block
+from .options import Options, predicts_labels
+
+Example = tuple[dict[str, Any], Any]
+
+
+def observe(model: Any, block: Block, options: Options, *, learn: bool = True) -> Verdicts:
+    """Predict, judge and learn each row in turn. Without `learn`, the targets are withheld."""
+    if isinstance(model, RobustLinearModel):
+        features = {name: block.column(name) for name in options.features}
+        targets = block.column(options.target) if learn else np.full(len(block), np.nan)
+        return model.observe_many(features, targets)
+    # Other models get the values as they came: to a one-hot encoder, 1 and 1.0 differ.
+    observer = model if hasattr(model, "observe_one") else _Unprotected(model)
+    examples = _examples(block, options)
+    return Verdicts._from_rows(observer.observe_one(x, y if learn else None) for x, y in examples)
+
+
+def snapshot_of(model: base.Estimator) -> Any:
+    """Plain data for our linear models. Any other model stands for itself."""
+    return model.to_dict() if isinstance(model, RobustLinearModel) else copy.deepcopy(model)
+
+
+def restore(key: Any, snapshot: Any, template: base.Estimator) -> base.Estimator:
+    """The model in a snapshot, which must be of the template's class."""
+    try:
+        model = river_ext.from_dict(snapshot) if isinstance(snapshot, Mapping) else snapshot
+    except (ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"the warm_start snapshot of {key!r} cannot be read: {error}") from error
+    if type(model) is not type(template):
+        raise ValueError(
+            f"warm_start has a {type(model).__name__} for {key!r}, "
+            f"not a {type(template).__name__} or its snapshot"
+        )
+    return model
+
+
+def rows_seen(model: base.Estimator) -> int:
+    """How far a model has come, if it keeps count."""
+    return getattr(model, "n_seen", 0)
+
+
+def _examples(block: Block, options: Options) -> Iterator[Example]:
+    for y, *values in zip(*map(block.values, options.fields), strict=True):
+        named = zip(options.features, values, strict=True)
+        x = {name: value for name, value in named if not _is_missing(value)}
+        yield x, None if _is_missing(y) else y
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+
+
+class _Unprotected:
+    """Gives `observe_one` to a plain river model. It filters nothing, but survives an error."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._save()
+
+    def observe_one(self, x: dict[str, Any], y: Any) -> Verdict:
+        for name, value in (*x.items(), (None, y)):
+            if isinstance(value, Real) and abs(value) == math.inf:
+                what = "the target" if name is None else f"feature {name!r}"
+                return Verdict(None, Status.INVALID, 0.0, f"{what} is infinite", name)
+        try:
+            prediction = self._predict(x)
+            if y is None:
+                return Verdict(prediction, Status.UNLABELLED)
+            self._model.learn_one(dict(x), y)
+        except Exception as error:  # river's models raise whatever their arithmetic does.
+            self._roll_back()
+            return Verdict(None, Status.INVALID, 0.0, f"the model raised {error!r}")
+        self._since_saved.append((x, y))
+        return Verdict(prediction, Status.LEARNED)
+
+    def _predict(self, x: dict[str, Any]) -> Any:
+        if isinstance(self._model, base.Classifier) and not predicts_labels(self._model):
+            return self._model.predict_proba_one(dict(x)).get(True)
+        return self._model.predict_one(dict(x))
+
+    def _save(self) -> None:
+        self._saved = cloudpickle.dumps(self._model)
+        self._since_saved: list[Example] = []
+
+    def _roll_back(self) -> None:
+        """Undo whatever a failed call had changed, by replaying the rows before it."""
+        self._model.__dict__ = pickle.loads(self._saved).__dict__
+        for x, y in self._since_saved:
+            self._predict(x)
+            self._model.learn_one(dict(x), y)
+        self._save()

@@ -1,0 +1,114 @@
+"""The options that the transform and its DoFn share, checked once."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from numbers import Real
+from typing import Any
+
+from apache_beam.utils.timestamp import Duration
+from river import base
+
+Seconds = float | timedelta | Duration
+
+_LONGEST = timedelta(days=365_000)
+
+
+class Options:
+    """See `LearnPerKey`. Durations are kept in microseconds."""
+
+    def __init__(
+        self,
+        model: base.Estimator,
+        *,
+        target: str,
+        features: Iterable[str],
+        order: str,
+        max_delay: Seconds,
+        allowed_lateness: Seconds,
+        snapshot_every: Seconds,
+        expire_after: Seconds | None,
+        max_future: Seconds | None,
+        key_column: str | None = None,
+    ) -> None:
+        if not isinstance(model, base.Regressor | base.Classifier):
+            raise TypeError(
+                "model must be a river regressor or classifier, such as "
+                f"RobustLinearRegression(), not {model!r}"
+            )
+        if order not in ("event_time", "arrival"):
+            raise ValueError(f"order must be 'event_time' or 'arrival', not {order!r}")
+        self.target = column_name("target", target)
+        self.features = _features(features, target)
+        self.order = order
+        self.max_delay = _micros("max_delay", max_delay)
+        self.allowed_lateness = _micros("allowed_lateness", allowed_lateness, least=0)
+        self.snapshot_every = _micros("snapshot_every", snapshot_every)
+        self.expire_after = None if expire_after is None else _micros("expire_after", expire_after)
+        self.max_future = None if max_future is None else _micros("max_future", max_future)
+        self.key_column = None if key_column is None else column_name("key", key_column)
+        self.model_name = str(model)
+        self.predicts_labels = predicts_labels(model)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """Every field that the model reads."""
+        return (self.target, *self.features)
+
+    def display_data(self) -> dict[str, Any]:
+        """The options as a runner's console shows them."""
+        durations = (
+            "max_delay",
+            "allowed_lateness",
+            "snapshot_every",
+            "expire_after",
+            "max_future",
+        )
+        return {
+            "model": self.model_name,
+            "target": self.target,
+            "features": ", ".join(self.features),
+            "order": self.order,
+            **{name: vars(self)[name] / 1e6 for name in durations if vars(self)[name]},
+        }
+
+
+def predicts_labels(model: base.Estimator) -> bool:
+    """Whether a model's prediction is a label, as with many classes, and not a number."""
+    return isinstance(model, base.Classifier) and model._multiclass
+
+
+def column_name(option: str, name: str) -> str:
+    """Check an option that names one field."""
+    if not isinstance(name, str):
+        raise TypeError(f"{option} must be the name of a field, not {name!r}")
+    if not name:
+        raise ValueError(f"{option} must be the name of a field, not empty")
+    return name
+
+
+def _features(features: Iterable[str], target: str) -> tuple[str, ...]:
+    # A set has another order in each process, and the order decides how ties break.
+    if isinstance(features, str | set | frozenset) or not isinstance(features, Iterable):
+        raise TypeError(f"features must be a list of field names, not {features!r}")
+    names = tuple(column_name("each of features", name) for name in features)
+    if len(set(names)) < len(names):
+        raise ValueError(f"features names a field twice: {list(names)}")
+    if target in names:
+        raise ValueError(
+            f"the target {target!r} is also among the features; "
+            "to predict from its past values, give the model lags"
+        )
+    return names
+
+
+def _micros(option: str, duration: Any, least: float = 0.001) -> int:
+    if isinstance(duration, timedelta):
+        seconds = duration.total_seconds()
+    elif isinstance(duration, Real | Duration) and not isinstance(duration, bool):
+        seconds = float(duration)
+    else:
+        raise TypeError(f"{option} must be seconds or a timedelta, not {duration!r}")
+    if not least <= seconds <= _LONGEST.total_seconds():
+        raise ValueError(f"{option} must be from {least} s to 1,000 years, not {duration!r}")
+    # Runners keep timers in whole milliseconds.
+    return round(seconds * 1000) * 1000

@@ -1,0 +1,76 @@
+"""What `LearnPerKey` puts out. The columnar path uses the same names for its columns."""
+
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+from apache_beam.utils.timestamp import Timestamp
+
+
+class Prediction(NamedTuple):
+    """A model's verdict on one row.
+
+    Attributes:
+        key: The row's key.
+        event_time: The row's timestamp.
+        target: The row's target, or None.
+        prediction: Made before the row was learned: a number, the probability of `True`, or the
+            label that a multi-class model chose.
+        status: `"warming"`, `"learned"`, `"filtered"` or `"unlabelled"`.
+        score: The row's size over the filter's threshold. Above 1 is filtered.
+        reason: Why the row was filtered, or that the model changed at this row.
+        feature: The feature to blame. None if it is the target, or nothing is wrong.
+    """
+
+    key: Any
+    event_time: Timestamp
+    target: Any
+    prediction: Any
+    status: str
+    score: float
+    reason: str | None
+    feature: str | None
+
+
+class Outlier(NamedTuple):
+    """The `Prediction` of a filtered row, with the input row as `row`."""
+
+    key: Any
+    event_time: Timestamp
+    target: Any
+    prediction: Any
+    status: str
+    score: float
+    reason: str | None
+    feature: str | None
+    row: Any
+
+
+class Late(NamedTuple):
+    """A row that came after its key had learned up to its time. It is predicted, not learned."""
+
+    key: Any
+    event_time: Timestamp
+    target: Any
+    prediction: Any
+    reason: str
+    row: Any
+
+
+class Fleet(NamedTuple):
+    """The outputs of `LearnPerKey`, all in the global window.
+
+    Every input row is in exactly one of `predictions`, `late` and `invalid`.
+
+    Attributes:
+        predictions: A `Prediction` for each row that was shown to its model.
+        outliers: An `Outlier` for each of those that was filtered.
+        late: A `Late` for each row that came too late to be learned in order.
+        invalid: An `Invalid` for each row that could not be used.
+        models: `(key, snapshot)` pairs. A model with no `to_dict` stands for its own snapshot.
+    """
+
+    predictions: beam.PCollection
+    outliers: beam.PCollection
+    late: beam.PCollection
+    invalid: beam.PCollection
+    models: beam.PCollection

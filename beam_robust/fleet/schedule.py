@@ -1,0 +1,94 @@
+"""When a key's one timer fires. All times are event times in microseconds."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from apache_beam.transforms.window import GlobalWindow
+
+from .options import Options
+
+END_OF_INPUT = GlobalWindow().max_timestamp().micros
+
+# Each firing reads every waiting row, so one firing for each would be quadratic on a backlog.
+# Past this many rows, a firing is put off until it can take half of the excess.
+BACKLOG_ROWS = 128
+# Rows younger than this are live, not a backlog, and are never put off.
+LIVE = 300_000_000
+
+_MILLISECOND = 1000
+
+
+def wall_clock() -> int:
+    """The time now."""
+    return time.time_ns() // 1000
+
+
+def horizon(firing: int, options: Options) -> int:
+    """When the timer fires, every row before this time is ready to be learned."""
+    return firing + _MILLISECOND - options.allowed_lateness
+
+
+@dataclass(slots=True)
+class Clock:
+    """What a key must know when a row arrives, without reading its model or its waiting rows.
+
+    Attributes:
+        learned_until: The time of the latest row that the model was shown.
+        rows_due: When to read the waiting rows, if there are any.
+        snapshot_due: When to emit the model, if it has changed.
+        backlog: How many rows were put off at the last firing, less those that have come since.
+    """
+
+    learned_until: int | None = None
+    rows_due: int | None = None
+    snapshot_due: int | None = None
+    backlog: int = 0
+
+    def next_firing(self, options: Options) -> int | None:
+        """When the key next has something to do."""
+        if self.backlog > BACKLOG_ROWS:
+            return self.rows_due
+        expiry = None
+        if options.expire_after is not None and self.learned_until is not None:
+            expiry = _firing(self.learned_until + options.expire_after, options.max_delay, options)
+        return _earliest(self.rows_due, self.snapshot_due, expiry)
+
+    def pending(self) -> int | None:
+        """A time that the key's outputs have yet to reach, if one is known."""
+        return _earliest(self.rows_due, self.snapshot_due)
+
+    def rows_arrived(self, earliest: int, count: int, options: Options) -> None:
+        """Note that rows have begun to wait."""
+        # As many new rows as the backlog holds pay for reading it again.
+        self.backlog = 0 if earliest > wall_clock() - LIVE else max(0, self.backlog - count)
+        if self.backlog <= BACKLOG_ROWS:
+            self.rows_due = _earliest(self.rows_due, _firing(earliest, options.max_delay, options))
+
+    def rows_left(self, times: np.ndarray, options: Options) -> None:
+        """Note the sorted times of the rows that still wait after a firing."""
+        self.rows_due, self.backlog = None, 0
+        if len(times):
+            moment = int(times[0])
+            if len(times) > BACKLOG_ROWS and moment < (live := wall_clock() - LIVE):
+                moment = min(int(times[(len(times) - BACKLOG_ROWS) // 2]), live)
+                self.backlog = len(times)
+            self.rows_due = _firing(moment, options.max_delay, options)
+
+    def model_changed(self, moment: int, options: Options) -> None:
+        """Note that the model has something new for a snapshot."""
+        due = _firing(moment, options.snapshot_every, options)
+        self.snapshot_due = _earliest(self.snapshot_due, due)
+
+
+def _firing(moment: int, period: int, options: Options) -> int:
+    """The last millisecond of the period that holds `moment`, plus the allowed lateness.
+
+    Beam's windows end in the same way, so an output falls in the window of its row.
+    """
+    end = moment - moment % period + period
+    return min(end - _MILLISECOND + options.allowed_lateness, END_OF_INPUT)
+
+
+def _earliest(*moments: int | None) -> int | None:
+    return min((moment for moment in moments if moment is not None), default=None)

@@ -1,0 +1,144 @@
+"""A key of a stream: what it keeps in Beam state between one call and the next."""
+
+from typing import Any
+
+from apache_beam.utils.timestamp import Timestamp
+
+from . import formats, ordering, schedule
+from .blocks import Block
+from .learner import KeyLearner, Outputs, Sifted
+from .options import Options
+
+
+class StoredKey:
+    """One key's state cells and timer during one call of the DoFn.
+
+    The cells hold bytes, never live objects, so a bundle that fails leaves no trace in a cache.
+    A row that only has to wait touches the clock and the bag, and leaves the model unread.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        learner: KeyLearner,
+        clock: Any,
+        model: Any,
+        waiting: Any,
+        timer: Any,
+    ) -> None:
+        self._options = options
+        self._learner = learner
+        self._clock_cell = clock
+        self._model_cell = model
+        self._waiting = waiting
+        self._timer = timer
+        self._stored_clock = clock.read()
+        self._clock = (
+            formats.clock_from_bytes(self._stored_clock) if self._stored_clock else schedule.Clock()
+        )
+        self._timer_set_for = self._clock.next_firing(options)
+        learner.learned_until = self._clock.learned_until
+
+    def add_snapshot(self, candidate: formats.KeyedModel) -> None:
+        """Take a warm start. If no row follows, it is passed on at the end of the input."""
+        self._read_model()
+        self._learner.offer(candidate)
+        if self._learner.current is candidate:
+            self._write_model()
+            self._clock.snapshot_due = schedule.END_OF_INPUT
+            self._save_clock()
+
+    def add_rows(self, block: Block, *, awaits_snapshot: bool) -> Outputs:
+        """Take rows as they arrive."""
+        clock, learner = self._clock, self._learner
+        block = yield from learner.admit(block)
+        begun = clock.learned_until is not None
+        if begun and len(block) and block.times.min() <= clock.learned_until:
+            block = yield from self._drop_old_rows(block)
+        if not len(block):
+            return
+        # Only the watermark can tell that a new key's snapshot has arrived, or never will.
+        if self._options.order == "arrival" and (begun or not awaits_snapshot):
+            self._read_model()
+            yield from self._learn(block)
+            self._write_model()
+        else:
+            self._add_to_waiting(block)
+            # A record batch may be stamped later than its rows.
+            earliest = max(int(block.times.min()), learner.now)
+            clock.rows_arrived(earliest, len(block), self._options)
+        self._save_clock()
+
+    def fire(self) -> Outputs:
+        """Learn the rows that are ready, then emit or expire the model if that is due."""
+        clock, learner = self._clock, self._learner
+        horizon = schedule.horizon(learner.now, self._options)
+        self._timer_set_for = None
+        self._read_model()
+        if clock.rows_due is not None:
+            yield from self._learn_waiting(horizon)
+        yield from learner.expire_before(horizon)
+        if learner.current is None:
+            clock.snapshot_due = None
+        elif clock.snapshot_due is not None and clock.snapshot_due <= learner.now:
+            yield from learner.snapshot()
+            clock.snapshot_due = None
+        self._write_model()
+        self._save_clock()
+
+    def _drop_old_rows(self, block: Block) -> Sifted:
+        # These rows are behind the watermark. A later stamp can save them from a window downstream.
+        learner = self._learner.at(
+            max(self._learner.now, self._clock.pending() or self._learner.now)
+        )
+        block = yield from learner.drop_unset_clocks(block)
+        late = block.times <= learner.learned_until
+        if self._options.order == "arrival" or not late.any():
+            return block
+        learner.current = formats.open_parcel(self._model_cell.read())
+        yield from learner.predict_late(block.where(late))
+        return block.where(~late)
+
+    def _learn_waiting(self, horizon: int) -> Outputs:
+        blocks = [formats.open_parcel(parcel) for parcel in self._waiting.read()]
+        block = yield from self._learner.join(blocks)
+        blocks.clear()
+        block = yield from self._learner.drop_unset_clocks(block)
+        ready = len(block)
+        if self._options.order == "event_time":
+            block = ordering.in_order(block, self._options.fields)
+            if self._learner.now < schedule.END_OF_INPUT:
+                ready = int(block.times.searchsorted(horizon))
+        yield from self._learn(block[:ready])
+        self._waiting.clear()
+        self._add_to_waiting(block[ready:])
+        self._clock.rows_left(block.times[ready:], self._options)
+
+    def _learn(self, block: Block) -> Outputs:
+        if len(block):
+            yield from self._learner.learn(block)
+            self._clock.model_changed(int(block.times[0]), self._options)
+
+    def _add_to_waiting(self, block: Block) -> None:
+        for _, parcel in formats.block_parcels(block):
+            self._waiting.add(parcel)
+
+    def _read_model(self) -> None:
+        if parcel := self._model_cell.read():
+            self._learner.current = formats.open_parcel(parcel)
+
+    def _write_model(self) -> None:
+        if self._learner.current is None:
+            self._model_cell.clear()
+        else:
+            self._model_cell.write(formats.model_parcel(*self._learner.current))
+
+    def _save_clock(self) -> None:
+        self._clock.learned_until = self._learner.learned_until
+        if self._clock == schedule.Clock():
+            self._clock_cell.clear()
+        elif (data := formats.clock_to_bytes(self._clock)) != self._stored_clock:
+            self._clock_cell.write(data)
+        firing = self._clock.next_firing(self._options)
+        if firing is not None and firing != self._timer_set_for:
+            self._timer.set(Timestamp(micros=firing))
