@@ -38,7 +38,7 @@ class Options:
         if order not in ("event_time", "arrival"):
             raise ValueError(f"order must be 'event_time' or 'arrival', not {order!r}")
         self.target = column_name("target", target)
-        self.features = _features(features, target)
+        self.features = feature_names(features, target)
         self.order = order
         self.max_delay = _micros("max_delay", max_delay)
         self.allowed_lateness = _micros("allowed_lateness", allowed_lateness, least=0)
@@ -86,7 +86,8 @@ def column_name(option: str, name: str) -> str:
     return name
 
 
-def _features(features: Iterable[str], target: str) -> tuple[str, ...]:
+def feature_names(features: Iterable[str], target: str) -> tuple[str, ...]:
+    """Check the `features` option."""
     # A set has another order in each process, and the order decides how ties break.
     if isinstance(features, str | set | frozenset) or not isinstance(features, Iterable):
         raise TypeError(f"features must be a list of field names, not {features!r}")

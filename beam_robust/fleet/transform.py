@@ -7,6 +7,7 @@ import apache_beam as beam
 import pyarrow as pa
 from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.transforms import window
+from apache_beam.typehints.decorators import IOTypeHints
 from river import base
 
 from ..rows import Invalid
@@ -112,6 +113,10 @@ class LearnPerKey(beam.PTransform):
 
     def display_data(self) -> dict[str, Any]:
         return self._options.display_data()
+
+    def default_type_hints(self) -> IOTypeHints:
+        # Beam would read `expand`'s annotation, and warn that a Fleet is not a PCollection.
+        return IOTypeHints.empty()
 
     # The labels below are how a runner matches steps after an update. Never change them.
     def expand(self, rows: beam.PCollection) -> Fleet:
