@@ -1,0 +1,2 @@
+from .kmeans import KMeansWithOutliers as KMeansWithOutliers
+from .rolling import RollingKMeansWithOutliers as RollingKMeansWithOutliers
