@@ -1,0 +1,47 @@
+"""What the command prints."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+_MEANINGS = {
+    "learned": "predicted, then learned",
+    "warming": "the first rows of each model",
+    "filtered": "outliers, kept from the model",
+    "unlabelled": "no target, so only predicted",
+    "late": "came after their model had moved on",
+    "clustered": "in a cluster",
+    "outliers": "far from every center",
+    "invalid": "could not be used",
+}
+_MOST_REASONS = 5
+
+
+def show(*things: Any, stderr: bool = False) -> None:
+    """Prints, and takes nothing in the user's text for markup."""
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    console.print(*things, soft_wrap=not any(isinstance(thing, Table) for thing in things))
+
+
+def show_notes(notes: Iterable[str]) -> None:
+    """Prints remarks on how the input is read."""
+    for note in notes:
+        show(f"Note: {note}", stderr=True)
+
+
+def show_summary(summary: dict[str, Any], folder: str) -> None:
+    """Prints what became of the rows, and where to look next."""
+    outcomes = dict(summary["rows"])
+    read = outcomes.pop("read")
+    table = Table(box=None, show_header=False)
+    table.add_column(justify="right")
+    table.add_row(f"{read:,}", "rows read", style="bold")
+    for outcome, count in outcomes.items():
+        if count or outcome in ("filtered", "outliers"):
+            table.add_row(f"{count:,}", outcome, _MEANINGS[outcome])
+    for reason, count in list(summary["invalid_reasons"].items())[:_MOST_REASONS]:
+        table.add_row("", "", f"{count:,}: {reason}", style="yellow")
+    show(table)
+    show(f"Outputs are in {folder}. Open {folder.rstrip('/')}/report.html for the report.")

@@ -1,0 +1,1 @@
+"""The two jobs, and how one is run."""

@@ -1,0 +1,82 @@
+"""What the jobs have in common."""
+
+import functools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import apache_beam as beam
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_robust.cli import sql
+from beam_robust.cli.reading.convert import INVALID
+from beam_robust.cli.reading.plan import Plan
+from beam_robust.cli.writing.parts import Output
+from beam_robust.cli.writing.tally import Tally
+
+Outputs = list[tuple[Output, beam.PCollection]]
+
+
+class Results(NamedTuple):
+    """What a job makes of the valid rows.
+
+    Attributes:
+        outputs: For the user.
+        invalid: The transform's batches of rows that it could not use.
+        report_tables: What the report is made from. These may be among the outputs.
+    """
+
+    outputs: Outputs
+    invalid: beam.PCollection
+    report_tables: Outputs
+
+
+class Job(Protocol):
+    """`learn` or `cluster`, with its options."""
+
+    command: ClassVar[str]
+    outcomes: ClassVar[tuple[str, ...]]
+
+    def settings(self) -> dict[str, Any]:
+        """Its options, for the summary."""
+
+    def expand(self, batches: beam.PCollection, plan: Plan, lateness: float | None) -> Results:
+        """Adds the job to a pipeline. `lateness` is None unless the input is a live stream."""
+
+    def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> str:
+        """The report, from local Parquet files."""
+
+
+def with_input_row(
+    name: str, fields: Mapping[str, pa.DataType], plan: Plan, **options: Any
+) -> Output:
+    """An output whose records end with where their input row came from, and the row itself."""
+    row = pa.struct(list(plan.schema)[:-2])
+    schema = pa.schema({**fields, "file": pa.string(), "line": pa.int64(), "row": row})
+    return Output(name, schema, functools.partial(_locate, plan=plan), **options)
+
+
+def _locate(table: pa.Table, plan: Plan) -> pa.Table:
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    return pa.table(columns | plan.locate(table["row"].combine_chunks()))
+
+
+def as_invalid(batch: pa.RecordBatch, plan: Plan) -> pa.RecordBatch:
+    """A transform's invalid rows in the form of the reader's."""
+    found = plan.locate(batch["row"])
+    text = sql.as_json(pa.Table.from_struct_array(found["row"]))
+    return pa.record_batch([found["file"], found["line"], batch["reason"], text], INVALID)
+
+
+def count_values(column: pa.ChunkedArray) -> Counter[str]:
+    """How often each value occurs."""
+    values, counts = pc.value_counts(column).flatten()
+    return Counter(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
+
+
+def _count_invalid(table: pa.Table) -> Tally:
+    return Tally(rows=Counter(invalid=len(table)), reasons=count_values(table["reason"]))
+
+
+INVALID_OUTPUT = Output("invalid", INVALID, count=_count_invalid)

@@ -1,0 +1,107 @@
+"""`beam-robust cluster`: centers and outliers for each window."""
+
+import functools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import apache_beam as beam
+import pyarrow as pa
+import pyarrow.compute as pc
+from apache_beam.transforms.window import FixedWindows
+
+from beam_robust.cli.jobs.base import Results, with_input_row
+from beam_robust.cli.reading.plan import Plan
+from beam_robust.cli.reading.times import INSTANT
+from beam_robust.cli.report import cluster_report
+from beam_robust.cli.writing.parts import Output
+from beam_robust.cli.writing.tally import Tally
+from beam_robust.clustering import ClusterWithOutliers, ClusterWithOutliersPerKey
+
+_INTEGERS, _FLOATS = pa.list_(pa.int64()), pa.list_(pa.float64())
+_WINDOW = {
+    "key": pa.string(),
+    "window_start": INSTANT,
+    "window_end": INSTANT,
+    "pane": pa.string(),
+    "revision": pa.int64(),
+}
+_CENTERS = _WINDOW | {
+    "features": pa.list_(pa.string()),
+    "centers": pa.list_(_FLOATS),
+    "ids": _INTEGERS,
+    "sizes": _INTEGERS,
+    "radii": _FLOATS,
+    "new_ids": _INTEGERS,
+    "vanished_ids": _INTEGERS,
+    "n_rows": pa.int64(),
+    "n_outliers": pa.int64(),
+    "cost": pa.float64(),
+    "note": pa.string(),
+}
+_PLACED = _WINDOW | {
+    "event_time": INSTANT,
+    "cluster": pa.int64(),
+    "distance": pa.float64(),
+    "score": pa.float64(),
+    "feature": pa.string(),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    """Clusters fixed windows. The options are those of `ClusterWithOutliers`."""
+
+    window_seconds: float
+    clusters: int
+    outliers: int | float | str = "auto"
+    scale: bool = True
+    summary_size: int | None = None
+
+    command: ClassVar[str] = "cluster"
+    outcomes: ClassVar[tuple[str, ...]] = ("clustered", "outliers", "invalid")
+
+    def settings(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def expand(self, batches: beam.PCollection, plan: Plan, lateness: float | None) -> Results:
+        request = plan.request
+        transform: Any = ClusterWithOutliers
+        if request.key is not None:
+            transform = functools.partial(ClusterWithOutliersPerKey, key=request.key)
+        found = batches | "Cluster" >> transform(
+            self.clusters,
+            self.outliers,
+            features=request.features,
+            scale=self.scale,
+            summary_size=self.summary_size,
+            assignments=lateness is None,
+            time=request.time[0],
+            window=FixedWindows(self.window_seconds),
+        )
+        centers = Output("centers", pa.schema(_CENTERS), count=_count), found.centers
+        outliers = with_input_row("outliers", _PLACED | {"center": _FLOATS}, plan), found.outliers
+        point = pa.struct(dict.fromkeys(request.features, pa.float64()))
+        assignments = Output(
+            "assignments",
+            pa.schema(_PLACED | {"outlier": pa.bool_(), "row": point}),
+            functools.partial(_only_features, features=request.features),
+        )
+        return Results(
+            [centers, outliers], found.invalid, [centers, (assignments, found.assignments)]
+        )
+
+    def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> str:
+        return cluster_report(summary, centers=tables["centers"], assignments=tables["assignments"])
+
+
+def _only_features(table: pa.Table, features: Sequence[str]) -> pa.Table:
+    rows = table["row"].combine_chunks()
+    point = pa.StructArray.from_arrays([rows.field(name) for name in features], features)
+    return table.drop_columns("row").append_column("row", point)
+
+
+def _count(centers: pa.Table) -> Tally:
+    clustered = pc.sum(pc.list_flatten(centers["sizes"]), min_count=0).as_py()
+    return Tally(rows=Counter(clustered=clustered, outliers=pc.sum(centers["n_outliers"]).as_py()))

@@ -1,0 +1,155 @@
+"""Running a job, from its inputs to a published output folder."""
+
+import contextlib
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+
+from beam_robust.cli import console, progress
+from beam_robust.cli.errors import UserError
+from beam_robust.cli.jobs.base import Job
+from beam_robust.cli.jobs.pipeline import add_batch_job, add_live_job
+from beam_robust.cli.reading import files
+from beam_robust.cli.reading.plan import Plan
+from beam_robust.cli.reading.request import Request
+from beam_robust.cli.reading.streams import Stream
+from beam_robust.cli.reading.survey import survey
+from beam_robust.cli.reading.transform import read_files
+from beam_robust.cli.writing.folder import REPORT, SUMMARY, OutputFolder
+from beam_robust.cli.writing.parts import PartFile
+from beam_robust.cli.writing.tally import Tally
+
+# Beam's own default would first try to download Prism.
+_LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+_SUMMARY_VERSION = 1
+_MOST_REASONS = 20
+
+
+class Finished(NamedTuple):
+    """A run that succeeded.
+
+    Attributes:
+        summary: The content of `summary.json`.
+        tables: The report's tables, as local Parquet files.
+    """
+
+    summary: dict[str, Any]
+    tables: dict[str, list[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """A job, and where it reads, runs and writes."""
+
+    job: Job
+    request: Request
+    output: str
+    file_format: str
+    options: PipelineOptions
+
+    @contextlib.contextmanager
+    def batch(self, inputs: Sequence[str] | Stream) -> Iterator[Finished]:
+        """Runs on input that ends. The outputs are published when the block ends well."""
+        stream = inputs if isinstance(inputs, Stream) else None
+        with progress.showing("Looking at the input"):
+            if isinstance(inputs, Stream):
+                plan = inputs.plan(self.request)
+            else:
+                plan = survey(files.expand(inputs), self.request)
+        console.show_notes(plan.notes)
+        with OutputFolder(self.output) as folder, tempfile.TemporaryDirectory() as scratch:
+            tally_path = FileSystems.join(folder.staging, "tally.json")
+            with self._pipeline() as pipeline:
+                outputs, report_tables = add_batch_job(
+                    stream.read(pipeline, plan) if stream else read_files(pipeline, plan),
+                    self.job,
+                    plan,
+                    folder=folder.staging,
+                    file_format=self.file_format,
+                    tally_path=tally_path,
+                )
+            tally = Tally.load(tally_path)
+            summary = self._summary(plan, tally)
+            staged: dict[tuple[str, ...], str] = {}
+            for output in outputs:
+                paths = tally.paths(output.name) or [
+                    PartFile(folder.staging, output, self.file_format).close()
+                ]
+                for i, path in enumerate(paths):
+                    staged[output.name, f"part-{i:05}.{self.file_format}"] = path
+            with progress.showing("Writing the report"):
+                tables = {
+                    table: [_local(path, scratch) for path in tally.paths(name)]
+                    for table, name in report_tables.items()
+                }
+                staged[REPORT,] = folder.stage(REPORT, self.job.report(summary, tables))
+            staged[SUMMARY,] = folder.stage(SUMMARY, json.dumps(summary, indent=2) + "\n")
+            yield Finished(summary, tables)
+            folder.publish(staged)
+
+    def live(self, stream: Stream) -> None:
+        """Runs on a stream until it is stopped, adding files to the outputs as it goes."""
+        self.options.view_as(StandardOptions).streaming = True
+        plan = stream.plan(self.request)
+        with OutputFolder(self.output) as folder:
+            if FileSystems.exists(FileSystems.join(folder.path, SUMMARY)):
+                raise UserError(f"{self.output} holds a finished run. Name another --output.")
+        with self._pipeline() as pipeline:
+            rows = stream.read(pipeline, plan)
+            add_live_job(
+                rows, self.job, plan, stream, folder=self.output, file_format=self.file_format
+            )
+
+    @contextlib.contextmanager
+    def _pipeline(self) -> Iterator[beam.Pipeline]:
+        runner = self.options.view_as(StandardOptions).runner or _LOCAL_RUNNER
+        with progress.showing("Running"), beam.Pipeline(runner, self.options) as pipeline:
+            yield pipeline
+
+    def _summary(self, plan: Plan, tally: Tally) -> dict[str, Any]:
+        request = self.request
+        rows = {name: tally.rows[name] for name in ("read", *self.job.outcomes)}
+        reasons = dict(tally.reasons.most_common(_MOST_REASONS))
+        if rows["read"] == 0:
+            raise UserError("The input has no rows.")
+        if rows["read"] == rows["invalid"]:
+            causes = "".join(f"\n  {n:,}: {reason}" for reason, n in list(reasons.items())[:5])
+            raise UserError(f"None of the {rows['read']:,} rows can be used.{causes}")
+        job = {
+            "inputs": [source.path for source in plan.sources],
+            "key": request.key,
+            "time": list(request.time),
+            "features": list(request.features),
+        }
+        if request.target is not None:
+            job |= {
+                "target": request.target,
+                "classify": request.classify,
+                "positive": request.positive,
+                "categories": plan.categories,
+            }
+        return {
+            "version": _SUMMARY_VERSION,
+            "command": self.job.command,
+            "format": self.file_format,
+            "job": job | self.job.settings(),
+            "rows": rows,
+            "invalid_reasons": reasons,
+        }
+
+
+def _local(path: str, scratch: str) -> str:
+    if files.is_local(path):
+        return path
+    copy = Path(scratch, FileSystems.split(path)[1])
+    with FileSystems.open(path) as source, copy.open("wb") as destination:
+        shutil.copyfileobj(source, destination)
+    return str(copy)

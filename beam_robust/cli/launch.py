@@ -1,0 +1,139 @@
+"""From the options of `learn` and `cluster` to a run."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import duckdb
+import pyarrow as pa
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+
+from beam_robust.cli import console
+from beam_robust.cli.errors import UserError
+from beam_robust.cli.jobs.base import Job
+from beam_robust.cli.jobs.run import Run
+from beam_robust.cli.reading import names, times
+from beam_robust.cli.reading.request import MISSING, Request
+from beam_robust.cli.reading.streams import Stream, is_stream
+
+_STREAM_OPTIONS = ("stop_after", "lateness", "flush_every", "kafka_config")
+
+
+def launch_learn(options: dict[str, Any]) -> None:
+    """Runs `learn`."""
+    from beam_robust.cli.jobs.learn import Learn
+    from beam_robust.cli.jobs.resume import continued
+
+    beam_options = pipeline_options(options["beam_args"])
+    if options["positive"] is not None:
+        options["classify"] = True
+    if options["resume"] is not None:
+        options = continued(options, options["resume"])
+    if not (options["features"] or options["lags"]):
+        raise click.UsageError("There is nothing to predict from. Add --features, --lags or both.")
+    job = Learn(lags=options["lags"] or 0, resume=options["resume"])
+    _launch(job, options, beam_options)
+
+
+def launch_cluster(options: dict[str, Any]) -> None:
+    """Runs `cluster`."""
+    from beam_robust.cli.jobs.cluster import Cluster
+
+    job = Cluster(**{field.name: options[field.name] for field in dataclasses.fields(Cluster)})
+    _launch(job, options, pipeline_options(options["beam_args"]))
+
+
+def pipeline_options(beam_args: Sequence[str]) -> PipelineOptions:
+    """Beam's options. They hold for the files that the command itself opens too."""
+    options = PipelineOptions(list(beam_args))
+    options.get_all_options()  # A bad value is reported now, and not in the middle of the run.
+    FileSystems.set_options(options)
+    return options
+
+
+def _launch(job: Job, options: dict[str, Any], beam_options: PipelineOptions) -> None:
+    run = Run(
+        job=job,
+        request=_request(options),
+        output=options["output"],
+        file_format=options["file_format"],
+        options=beam_options,
+    )
+    stream = _stream(options, beam_options.view_as(StandardOptions))
+    if stream is not None and stream.stop_after is None:
+        run.live(stream)
+        return
+    with run.batch(stream or options["inputs"]) as finished:
+        summary = finished.summary
+    console.show_summary(summary, run.output)
+
+
+def _stream(options: dict[str, Any], beam_options: StandardOptions) -> Stream | None:
+    inputs = options["inputs"]
+    given = {name: options[name] for name in _STREAM_OPTIONS if options[name]}
+    if not any(map(is_stream, inputs)):
+        if given or beam_options.streaming:
+            option = next(iter(given), "streaming").replace("_", "-")
+            raise click.UsageError(f"--{option} is for kafka:// and pubsub:// input.")
+        return None
+    if len(inputs) > 1:
+        raise click.UsageError("A topic or a subscription must be the only INPUT.")
+    if beam_options.runner is None:
+        raise click.UsageError(
+            "A stream needs a streaming runner, such as --runner FlinkRunner or DataflowRunner."
+        )
+    return Stream(url=inputs[0], **given | {"kafka_config": dict(options["kafka_config"])})
+
+
+def _request(options: dict[str, Any]) -> Request:
+    features = options["features"] or ()
+    target = options.get("target")
+    categories = [_among(n, features, "--categories") for n in options.get("categories") or ()]
+    request = Request(
+        key=options["key"],
+        time=options["time"] or (),
+        target=target,
+        features=features,
+        allow_categories=target is not None,
+        categories=tuple(categories),
+        classify=bool(options.get("classify")),
+        positive=options.get("positive"),
+        missing=tuple(word.strip().lower() for word in options["missing"]) or MISSING,
+        date_order=options["date_order"],
+        time_format=options["time_format"],
+        timezone=options["timezone"],
+        decimal={"point": ".", "comma": ","}.get(options["decimal"]),
+        encoding=options["encoding"],
+    )
+    _check(request)
+    return dataclasses.replace(
+        request,
+        sentinels=tuple(
+            (name and _among(name, request.measures, "--sentinel"), value)
+            for name, value in options["sentinels"]
+        ),
+        ranges={_among(n, request.measures, "--range"): bounds for n, bounds in options["ranges"]},
+    )
+
+
+def _among(name: str, columns: Sequence[str], option: str) -> str:
+    return columns[names.find(name, columns, f"The job, for {option},")]
+
+
+def _check(request: Request) -> None:
+    if not 1 <= len(request.time) <= 2:
+        raise click.UsageError("--time takes one column, or a date column and a time column.")
+    for name in request.columns:
+        if request.columns.count(name) > 1:
+            hint = " For the target's earlier values, use --lags." * (name == request.target)
+            raise click.UsageError(f"{name!r} is named twice, and a column has one role.{hint}")
+    time_format = request.time_format
+    if time_format is not None and time_format not in times.UNITS:
+        try:
+            if "%" not in time_format:
+                raise duckdb.Error("it is neither s, ms, us, ns, excel nor like %d/%m/%Y")
+            times.read_times(pa.array([""]), order=None, time_format=time_format, timezone="UTC")
+        except duckdb.Error as error:
+            raise UserError(f"--time-format {time_format!r} cannot be used: {error}") from error

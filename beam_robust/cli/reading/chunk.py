@@ -1,0 +1,50 @@
+"""What every format is first read into."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from beam_robust.cli.reading import names
+
+
+class Broken(NamedTuple):
+    """A line that could not be split into cells."""
+
+    line: int
+    reason: str
+    text: str
+
+
+class Chunk(NamedTuple):
+    """Some consecutive rows of a file.
+
+    Attributes:
+        cells: Under the file's own column names. Text, unless the format has types.
+        lines: Where each row starts, counting from 1. In Parquet, the number of the row.
+        delimiter: That of a CSV file, which hints at its decimal mark.
+    """
+
+    cells: pa.Table
+    lines: np.ndarray
+    broken: Sequence[Broken] = ()
+    delimiter: str = ","
+
+    def column(self, name: str) -> pa.Array:
+        """The column that the user means by `name`. All null if these rows have none."""
+        found = names.matches(name, self.cells.column_names)
+        if not found:
+            return pa.nulls(len(self.lines), pa.string())
+        return self.cells.column(found[0]).combine_chunks()
+
+    def other_columns(self, wanted: Sequence[str]) -> dict[str, pa.Array]:
+        """The remaining columns that have a name, each under a distinct one."""
+        header = self.cells.column_names
+        taken = {position for name in wanted for position in names.matches(name, header)[:1]}
+        others: dict[str, pa.Array] = {}
+        for position, name in enumerate(header):
+            if position not in taken and name.strip():
+                distinct = names.unused(name.strip(), {*wanted, *others})
+                others[distinct] = self.cells.column(position).combine_chunks()
+        return others

@@ -1,0 +1,93 @@
+"""Finding, opening and unpacking files, on any file system that Beam knows."""
+
+import bz2
+import contextlib
+import glob
+import gzip
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystems import FileSystems
+
+from beam_robust.cli.errors import UserError
+
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zX": lzma.open}
+_HIDDEN = (".", "_")
+_ZIP = b"PK\x03\x04"
+_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+
+
+def files_in(folder: str) -> list[str]:
+    """The files directly in a folder, without hidden ones and markers such as `_SUCCESS`."""
+    pattern = FileSystems.join(glob.escape(folder) if is_local(folder) else folder, "*")
+    return [path for path in _match(pattern) if not FileSystems.split(path)[1].startswith(_HIDDEN)]
+
+
+def is_local(path: str) -> bool:
+    """Whether a path has no scheme such as `gs://`."""
+    return FileSystems.get_scheme(path) is None
+
+
+def _match(pattern: str) -> list[str]:
+    if not is_local(pattern):
+        return sorted(file.path for file in FileSystems.match([pattern])[0].metadata_list)
+    # Beam's own matching walks every folder below, and cannot take a "[" in a name literally.
+    found = [pattern] if Path(pattern).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
+    return sorted(os.path.normpath(path) for path in found if Path(path).is_file())
+
+
+def expand(patterns: Iterable[str]) -> list[str]:
+    """The files that paths, folders and globs stand for, each once."""
+    paths: list[str] = []
+    for pattern in patterns:
+        try:
+            found = _match(pattern) or files_in(pattern)
+        except (OSError, ValueError) as error:
+            raise UserError(f"Cannot list {pattern}: {error}") from error
+        if not found:
+            raise UserError(f"No file matches {pattern}.")
+        paths += found
+    return list(dict.fromkeys(paths))
+
+
+@contextlib.contextmanager
+def open_file(path: str) -> Iterator[IO[bytes]]:
+    """A file's content, unpacked if it is gzip, bzip2, xz or zip, whatever its name."""
+    try:
+        with contextlib.ExitStack() as stack:
+            file = stack.enter_context(
+                FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+            )
+            start = peek(file)
+            if start == _ZIP:
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                file = stack.enter_context(archive.open(_only_member(archive, path)))
+            for magic, unpack in _UNPACKERS.items():
+                if start.startswith(magic):
+                    file = stack.enter_context(unpack(file))
+            yield file
+    except _DAMAGED as error:
+        raise UserError(f"Cannot read {path}: {error}") from error
+
+
+def peek(file: IO[bytes]) -> bytes:
+    """The first four bytes, which tell most formats apart."""
+    start = file.read(4)
+    file.seek(0)
+    return start
+
+
+def _only_member(archive: zipfile.ZipFile, path: str) -> str:
+    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        raise UserError(f"{path} is a spreadsheet. Save its sheet as CSV.")
+    if len(names) != 1:
+        raise UserError(f"{path} holds {len(names)} files. Unpack it and name the ones to read.")
+    return names[0]

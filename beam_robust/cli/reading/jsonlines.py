@@ -1,0 +1,46 @@
+"""JSON Lines: one object a line."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beam_robust.cli import sql
+from beam_robust.cli.reading.chunk import Broken, Chunk
+
+_MOST_FIELDS = 2000
+_FIELDS = f"""
+    SELECT name FROM (
+        SELECT unnest(names) AS name, generate_subscripts(names, 1) AS place
+        FROM (SELECT json_keys(cell) AS names FROM cells)
+    ) GROUP BY name ORDER BY count(*) DESC, min(place), name LIMIT {_MOST_FIELDS}
+"""
+
+
+def read_json_lines(blocks: Iterable[list[str]]) -> Iterator[Chunk]:
+    """Splits blocks of lines into cells."""
+    start = 1
+    for lines in blocks:
+        yield split_objects(lines, start)
+        start += len(lines)
+
+
+def split_objects(lines: Sequence[str], start: int = 1) -> Chunk:
+    """One column of text for each field that any of the objects has."""
+    text = pa.array(lines, pa.string())
+    is_object = sql.compute("coalesce(try(json_type(cell)) = 'OBJECT', false)", text)
+    good = is_object.to_numpy(zero_copy_only=False)
+    broken = [
+        Broken(start + i, "the line is not a JSON object", lines[i].rstrip("\n"))
+        for i in np.flatnonzero(~good).tolist()
+        if lines[i].strip()
+    ]
+    objects = text.filter(is_object)
+    names = sql.query(_FIELDS, pa.table({"cell": objects})).column(0).to_pylist()
+    columns = []
+    if names:
+        pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in names]
+        values = sql.compute("json_extract_string(cell, $pointers)", objects, pointers=pointers)
+        columns = [pc.list_element(values, i) for i in range(len(names))]
+    return Chunk(pa.table(columns, names), start + np.flatnonzero(good), broken)

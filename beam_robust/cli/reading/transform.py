@@ -1,0 +1,59 @@
+"""Reading in the pipeline."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import pyarrow as pa
+
+from beam_robust.cli import progress
+from beam_robust.cli.reading.convert import convert
+from beam_robust.cli.reading.formats import pieces, read_chunks
+from beam_robust.cli.reading.plan import Plan
+
+
+class Rows(NamedTuple):
+    """What reading gives.
+
+    Attributes:
+        valid: Record batches in the plan's schema.
+        invalid: Record batches of the rows that could not be read.
+        read: Numbers that add up to the rows in both.
+    """
+
+    valid: beam.PCollection
+    invalid: beam.PCollection
+    read: beam.PCollection
+
+
+def tagged(valid: pa.RecordBatch, invalid: pa.RecordBatch) -> Iterator[Any]:
+    """A converted chunk as the outputs of `Rows`."""
+    for tag, batch in (("valid", valid), ("invalid", invalid)):
+        if len(batch):
+            yield beam.pvalue.TaggedOutput(tag, batch)
+    yield beam.pvalue.TaggedOutput("read", len(valid) + len(invalid))
+    progress.advance("read", len(valid) + len(invalid))
+
+
+def read_files(pipeline: beam.Pipeline, plan: Plan) -> Rows:
+    """Reads the plan's files: each file, or each part of a Parquet file, on any worker."""
+    outputs = (
+        pipeline
+        | "Files" >> beam.Create(range(len(plan.sources)), reshuffle=False)
+        | "Split" >> beam.FlatMap(_split, plan)
+        | "Spread" >> beam.Reshuffle()
+        | "Read" >> beam.FlatMap(_read, plan).with_outputs(*Rows._fields)
+    )
+    return Rows(*(outputs[tag] for tag in Rows._fields))
+
+
+def _split(position: int, plan: Plan) -> Iterator[Any]:
+    for piece in pieces(plan.sources[position].path):
+        yield position, piece
+
+
+def _read(element: Any, plan: Plan) -> Iterator[Any]:
+    position, piece = element
+    source = plan.sources[position]
+    for chunk in read_chunks(source.path, plan.request, piece):
+        yield from tagged(*convert(chunk, plan, source, position))

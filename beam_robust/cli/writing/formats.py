@@ -1,0 +1,134 @@
+"""Writing tables as CSV, JSON Lines or Parquet."""
+
+import sys
+from typing import IO, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from beam_robust.cli import sql
+from beam_robust.cli.reading.names import unused
+
+# Text that is already escaped is escaped again, so that a reader can always undo it.
+_FORMULA = r"^'*[=+\-@\t\r]"
+_NUMBER = r"^[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?$"
+
+
+class Writer(Protocol):
+    """Appends tables of one schema to a file, which its caller closes."""
+
+    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None: ...
+    def write(self, table: pa.Table) -> None: ...
+    def finish(self) -> None: ...
+
+
+class CsvWriter:
+    """The fields of the input row become columns, and lists become JSON."""
+
+    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
+        self._writer = pyarrow.csv.CSVWriter(file, _for_csv(schema.empty_table()).schema)
+
+    def write(self, table: pa.Table) -> None:
+        self._writer.write(_for_csv(table))
+
+    def finish(self) -> None:
+        self._writer.close()
+
+
+class JsonLinesWriter:
+    """One object a line, in strict JSON."""
+
+    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
+        self._file = file
+
+    def write(self, table: pa.Table) -> None:
+        columns = [_for_json(column.combine_chunks()) for column in table.columns]
+        lines = sql.as_json(pa.table(columns, table.column_names), nested=["snapshot"])
+        self._file.write("\n".join([*lines.to_pylist(), ""]).encode())
+
+    def finish(self) -> None:
+        pass
+
+
+class ParquetWriter:
+    """Each table is a row group."""
+
+    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
+        # Measurements seldom repeat, and trying a dictionary on them doubles the time.
+        text = [field.name for field in schema if field.type == pa.string()]
+        self._writer = pq.ParquetWriter(file, schema, use_dictionary=text)
+
+    def write(self, table: pa.Table) -> None:
+        self._writer.write_table(table)
+
+    def finish(self) -> None:
+        self._writer.close()
+
+
+WRITERS: dict[str, type[Writer]] = {
+    "csv": CsvWriter,
+    "jsonl": JsonLinesWriter,
+    "parquet": ParquetWriter,
+}
+
+
+def _for_csv(table: pa.Table) -> pa.Table:
+    columns: dict[str, pa.Array] = {}
+    for name, chunks in zip(table.column_names, table.columns, strict=True):
+        column = chunks.combine_chunks()
+        if pa.types.is_struct(column.type):
+            for field, values in zip(column.type, column.flatten(), strict=True):
+                clashes = field.name in table.column_names
+                label = f"{name}.{field.name}" if clashes else field.name
+                columns[unused(label, columns)] = values
+        else:
+            columns[name] = column
+    header = _disarm(pa.array(list(columns))).to_pylist()
+    return pa.table([_csv_column(column) for column in columns.values()], header)
+
+
+def _csv_column(column: pa.Array) -> pa.Array:
+    if pa.types.is_timestamp(column.type):
+        return _iso(column)
+    if pa.types.is_list(column.type):
+        return sql.compute("to_json(cell)::VARCHAR", column)
+    if pa.types.is_floating(column.type):
+        return pc.if_else(pc.is_nan(column), None, column)
+    return _disarm(column) if column.type == pa.string() else column
+
+
+def _disarm(text: pa.Array) -> pa.Array:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
+    coded = pc.dictionary_encode(text)
+    values = coded.dictionary
+    formula = pc.and_not(
+        pc.match_substring_regex(values, _FORMULA), pc.match_substring_regex(values, _NUMBER)
+    )
+    if not formula.true_count:
+        return text
+    return pc.if_else(formula, pc.utf8_replace_slice(values, 0, 0, "'"), values).take(coded.indices)
+
+
+def _for_json(column: pa.Array) -> pa.Array:
+    if pa.types.is_timestamp(column.type):
+        return _iso(column)
+    if pa.types.is_struct(column.type):
+        fields = [_for_json(field) for field in column.flatten()]
+        return pa.StructArray.from_arrays(fields, [field.name for field in column.type])
+    if pa.types.is_floating(column.type):  # JSON has no NaN and no infinity.
+        largest = pc.multiply(pc.sign(column.cast(pa.float64())), sys.float_info.max)
+        finite = pc.if_else(pc.is_inf(column), largest, column)
+        return pc.if_else(pc.is_nan(column), None, finite)
+    return column
+
+
+def _iso(times: pa.Array) -> pa.Array:
+    """As in 2013-02-12T08:00:00Z. Either all the times have a fraction, or none."""
+    clock = times.cast(pa.timestamp(times.type.unit))
+    seconds = clock.cast(pa.timestamp("s"), safe=False)
+    if seconds.cast(clock.type).equals(clock):
+        clock = seconds
+    text = pc.utf8_replace_slice(clock.cast(pa.string()), 10, 11, "T")
+    return pc.binary_join_element_wise(text, "Z" if times.type.tz else "", "")

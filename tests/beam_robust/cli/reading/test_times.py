@@ -1,0 +1,135 @@
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beam_robust.cli.errors import UserError
+from tests.beam_robust.cli.reading.read import read, read_paths
+
+EVENING = datetime(2024, 3, 25, 20, 30, tzinfo=UTC)
+
+
+def read_times(folder, *cells, **options):
+    return read(folder, "time\tx\n" + "".join(f"{cell}\t1\n" for cell in cells), **options)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-03-25T20:30:00Z",
+        "2024-03-25 20:30",
+        "2024-03-25T22:30:00+02:00",
+        "2024-03-25 15:30:00 -0500",
+        "2024-03-25 20:30:00 UTC",
+        "2024-03-25 08:30:00 PM",
+        "2024/3/25 20:30",
+        "20240325T203000Z",
+        "03/25/2024 08:30:00 PM",
+        "3/25/24 8:30 pm",
+        "25/03/2024 20.30.00",
+        "25.03.2024, 20:30",
+        "03.25.2024 20:30",
+        "25-Mar-2024 20:30",
+        "March 25, 2024 8:30 PM",
+        "Mon, 25 Mar 2024 20:30:00 GMT",
+        "1711398600",
+        "1711398600.0",
+        "1711398600000",
+        "1711398600000000",
+        "1711398600000000000",
+        "202403252030",
+    ],
+)
+def test_the_usual_spellings_of_a_time(tmp_path, cell):
+    assert read_times(tmp_path, cell).column("time") == [EVENING]
+
+
+@given(
+    times=st.lists(st.datetimes(datetime(1971, 1, 1), datetime(2060, 1, 1)), max_size=5),
+    layout=st.sampled_from(
+        ["%m/%d/%Y %I:%M:%S.%f %p", "%d/%m/%y %H:%M:%S.%f", "%d.%m.%Y %H:%M:%S,%f", "%F %T.%f"]
+    ),
+)
+def test_what_strftime_writes_is_read_back(tmp_path_factory, times, layout):
+    times = [EVENING, *(time.replace(tzinfo=UTC) for time in times)]
+    result = read_times(tmp_path_factory.mktemp("times"), *(t.strftime(layout) for t in times))
+    assert result.column("time") == times
+
+
+def test_day_against_month_is_never_guessed(tmp_path):
+    with pytest.raises(UserError, match="--date-order"):
+        read_times(tmp_path, "01/02/2024", "01/03/2024")
+    for order, month in (("dmy", 2), ("mdy", 1)):
+        assert read_times(tmp_path, "01/02/2024", date_order=order).column("time")[0].month == month
+
+
+def test_dates_with_dots_have_the_day_first(tmp_path):
+    assert read_times(tmp_path, "01.02.2024").column("time") == [datetime(2024, 2, 1, tzinfo=UTC)]
+
+
+def test_another_file_may_settle_the_order(tmp_path):
+    (tmp_path / "a").write_text("time,x\n01/02/2024,1\n")
+    (tmp_path / "b").write_text("time,x\n13/02/2024,1\n")
+    assert [time.month for time in read_paths(*tmp_path.iterdir()).column("time")] == [2, 2]
+
+
+def test_one_slip_does_not_turn_the_order_round(tmp_path):
+    result = read_times(tmp_path, *(f"{day}/03/2024" for day in range(1, 32)), "03/25/2024")
+    assert [time.day for time in result.column("time")] == list(range(1, 32))
+    assert [line for line, _ in result.faults()] == [33]
+
+
+def test_date_and_time_in_two_columns(tmp_path):
+    content = "Date;Time;x\n25/03/2024;20.30.00;1\n"
+    assert read(tmp_path, content, time=("date", "time")).column("date") == [EVENING]
+    with pytest.raises(UserError, match="Name the date column too"):
+        read(tmp_path, content)
+    [note] = read(tmp_path, content, time=("date",)).plan.notes
+    assert "--time date,Time" in note
+
+
+def test_a_zone_applies_only_to_times_that_name_none(tmp_path):
+    cells = ["2024-03-25 21:30", "25/03/2024 21:30", "2024-03-25T20:30:00Z", "2024-07-01 12:00"]
+    summer = datetime(2024, 7, 1, 12, tzinfo=ZoneInfo("Europe/Paris"))
+    result = read_times(tmp_path, *cells, timezone="Europe/Paris")
+    assert result.column("time") == [EVENING] * 3 + [summer]
+
+
+def test_spreadsheet_days_need_to_be_named(tmp_path):
+    with pytest.raises(UserError, match="--time-format excel"):
+        read_times(tmp_path, "45376.8541666667")
+    assert read_times(tmp_path, "45376.8541666667", time_format="excel").column("time") == [EVENING]
+
+
+def test_a_format_reads_any_other_spelling(tmp_path):
+    assert read_times(tmp_path, "2030h 085/24", time_format="%H%Mh %j/%y").column("time") == [
+        EVENING
+    ]
+
+
+@pytest.mark.parametrize(
+    "cell", ["soon", "2024-02-30", "2024-03-25 25:00", "0001-01-01", "infinity", "3/25/24 13:30 AM"]
+)
+def test_what_is_no_time_is_invalid(tmp_path, cell):
+    result = read_times(tmp_path, "03/25/2024 20:30", "03/25/2024 20:30", cell)
+    assert result.column("time") == [EVENING] * 2
+    assert result.faults() == [(4, "'time' is not a time; see --time-format")]
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pa.array([EVENING], pa.timestamp("ns", "Asia/Tokyo")), EVENING),
+        (pa.array([EVENING.replace(tzinfo=None)], pa.timestamp("ms")), EVENING),
+        (pa.array([date(2024, 3, 25)]), EVENING - timedelta(hours=20.5)),
+        (pa.array([1711398600000]), EVENING),
+        (pa.array([EVENING.isoformat()]).dictionary_encode(), EVENING),
+    ],
+)
+def test_the_time_types_of_parquet(tmp_path, column, expected):
+    pq.write_table(pa.table({"time": column, "x": [1]}), tmp_path / "a")
+    assert read_paths(tmp_path / "a").column("time") == [expected]
