@@ -1,5 +1,6 @@
 """Reading the model snapshots that `beam-robust learn` writes, in any of its formats."""
 
+import glob
 import json
 import os
 import re
@@ -47,13 +48,19 @@ def read_snapshots(path: str | os.PathLike[str]) -> Iterator[tuple[str, dict[str
 
 
 def _model_files(path: str) -> list[str]:
-    literal = re.sub(r"([*?\[])", r"[\1]", path)
+    is_local = FileSystems.get_scheme(path) is None
+    literal = glob.escape(path) if is_local else path
+    # On a local disk, Beam's own matching would walk every folder below.
+    match = glob.glob if is_local else _match_remote
     folders = FileSystems.join(literal, "models", "*"), FileSystems.join(literal, "*")
     for pattern in (*folders, literal, path):
-        [found] = FileSystems.match([pattern])
-        if names := sorted(filter(_is_table, (file.path for file in found.metadata_list))):
+        if names := sorted(filter(_is_table, match(pattern))):
             return names
     raise ValueError(f"{path} has no saved models: found no .csv, .jsonl or .parquet file")
+
+
+def _match_remote(pattern: str) -> list[str]:
+    return [file.path for file in FileSystems.match([pattern])[0].metadata_list]
 
 
 def _is_table(path: str) -> bool:

@@ -1,0 +1,108 @@
+import math
+import subprocess
+import sys
+
+import apache_beam as beam
+import cloudpickle
+import pytest
+from apache_beam.ml.anomaly.base import EnsembleAnomalyDetector
+from apache_beam.ml.anomaly.detectors.zscore import ZScore
+from apache_beam.ml.anomaly.specifiable import Specifiable
+from apache_beam.ml.anomaly.transforms import AnomalyDetection
+from river import linear_model, preprocessing
+
+import river_ext
+from beam_robust.integrations.anomaly import RobustDetector
+from tests.beam_robust.integrations.turbines import FEATURES, GLITCH, START, observe, readings
+from tests.beam_robust.runners import run
+
+
+def detect(elements, detector):
+    def build(pipeline):
+        rows = pipeline | beam.Create(elements, reshuffle=False)
+        if isinstance(elements[0], tuple):
+            rows = rows | beam.Map(lambda pair: pair).with_output_types(tuple[str, beam.Row])
+        return {"results": rows | AnomalyDetection(detector)}
+
+    return run(build).results
+
+
+def scores(detector, rows):
+    found = []
+    for row in rows:
+        found.append(detector.score_one(beam.Row(**row)))
+        detector.learn_one(beam.Row(**row))
+    return found
+
+
+def test_scores_are_those_of_the_model():
+    rows = readings("a")
+    expected = [math.nan if v.status == "warming" else v.score for v in observe(rows)[1]]
+    found = scores(RobustDetector(target="power", features=FEATURES), rows)
+    assert found == pytest.approx(expected, nan_ok=True)
+    assert math.isnan(found[0]) and found[GLITCH] > 100
+
+
+def test_each_key_has_its_own_model_and_only_the_glitch_is_labelled():
+    rows = readings("a", 3) + readings("b", 40)
+    results = detect(
+        [(row["turbine"], beam.Row(**row)) for row in rows],
+        RobustDetector(target="power", features=FEATURES),
+    )
+    assert len(results) == len(rows)
+    flagged = [(key, r.example.time) for key, r in results if r.predictions[0].label == 1]
+    assert sorted(flagged) == [("a", START + 600 * GLITCH), ("b", START + 600 * GLITCH)]
+
+
+def test_in_an_ensemble_it_finds_what_no_single_field_shows():
+    rows = readings("a")
+    rows[GLITCH]["power"] = rows[GLITCH - 1]["power"]  # A usual power, for another wind.
+    detectors = [ZScore(features=["power"]), RobustDetector(target="power", features=FEATURES)]
+    results = detect([beam.Row(**row) for row in rows], EnsembleAnomalyDetector(detectors))
+    [odd] = [result for result in results if result.example.time == rows[GLITCH]["time"]]
+    labels = {prediction.model_id: prediction.label for prediction in odd.predictions}
+    assert labels == {"ZScore": 0, "RobustDetector": 1}
+
+
+@pytest.mark.parametrize("bad", [{"power": None}, {"power": "off"}, {"wind": math.inf}])
+def test_a_row_that_cannot_be_judged_has_no_score_and_changes_nothing(bad):
+    rows = readings("a", n=100)
+    clean = scores(RobustDetector(target="power", features=FEATURES), rows)
+    mixed = [*rows[:60], rows[60] | bad, *rows[60:]]
+    found = scores(RobustDetector(target="power", features=FEATURES), mixed)
+    assert found.pop(60) is None
+    assert found == pytest.approx(clean, nan_ok=True)
+
+
+def test_any_filtered_river_model_survives_the_trip_through_a_spec():
+    model = river_ext.FilteredRegressor(
+        preprocessing.StandardScaler() | linear_model.LinearRegression()
+    )
+    spec = RobustDetector(target="power", features=FEATURES, model=model).to_spec()
+    rows = readings("a")
+    assert (
+        scores(Specifiable.from_spec(spec), rows)[GLITCH] == observe(rows, model)[1][GLITCH].score
+    )
+
+
+def test_a_worker_that_never_imported_the_detector_can_build_it():
+    worker = (
+        "import pickle, sys; from apache_beam.ml.anomaly.specifiable import Specifiable;"
+        "print(Specifiable.from_spec(pickle.load(sys.stdin.buffer))._target)"
+    )
+    spec = cloudpickle.dumps(RobustDetector(target="power").to_spec())
+    output = subprocess.check_output([sys.executable, "-c", worker], input=spec, timeout=120)
+    assert output.strip() == b"power"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": linear_model.LinearRegression()}, "must have observe_one"),
+        ({"features": "wind"}, "list of fields"),
+        ({"features": ["power"]}, "other than 'power'"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        RobustDetector(target="power", **options)
