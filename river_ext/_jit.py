@@ -12,6 +12,7 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SHARED_KERNELS = Path(__file__).parent / "filters"
+_PARTS = Path(__file__).parent / "_parts.py"
 
 
 @overload
@@ -22,7 +23,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """Compile a function with numba on its first call. Options go to `numba.njit`."""
     if function is None:
         return functools.partial(kernel, **options)
-    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    compiled = numba.njit(function, **{"nogil": True, "error_model": "numpy", **options})
     # With no writable folder (a read-only install and home), each process compiles for itself.
     with contextlib.suppress(RuntimeError, AttributeError):
         compiled.enable_caching()
@@ -34,5 +35,5 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 
 @functools.cache
 def _digest(folder: Path) -> str:
-    sources = sorted({*folder.glob("*.py"), *_SHARED_KERNELS.glob("*.py")})
+    sources = sorted({*folder.glob("*.py"), *_SHARED_KERNELS.glob("*.py"), _PARTS})
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from river_ext.filters import TopKFilter
-from river_ext.filters import TopKFilter as GradientQuantileFilter
+from river_ext.filters import GradientQuantileFilter, TopKFilter
 from river_ext.linear import (
     RobustLinearModel,
     RobustLinearRegression,

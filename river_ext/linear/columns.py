@@ -2,7 +2,8 @@
 
 import math
 
-from river_ext.linear.state import Record, inner
+from river_ext._parts import part
+from river_ext.linear.state import Record
 
 TINY = 1e-100
 REACH_IN_SPREADS = 8.0
@@ -13,7 +14,7 @@ YOUNG = 32
 SLACK_STEP = 1.5
 
 
-@inner
+@part
 def scale(column: Record) -> float:
     """The size of a usual deviation. The range keeps it from vanishing while a value is held."""
     if column.sparse:
@@ -23,13 +24,13 @@ def scale(column: Record) -> float:
     return size if size > TINY else 0.0
 
 
-@inner
+@part
 def magnitudes_apart(a: float, b: float) -> float:
     a, b = max(abs(a), 1.0), max(abs(b), 1.0)
     return max(a / b, b / a)
 
 
-@inner
+@part
 def remoteness(column: Record, value: float) -> float:
     """The distance from the usual values over the furthest that is credible: above 1 is far."""
     if column.low <= value <= column.high or column.count == 0:
@@ -46,14 +47,14 @@ def remoteness(column: Record, value: float) -> float:
     return abs(value - column.mean) / (reach * (1 + 32 / column.count**1.5))
 
 
-@inner
+@part
 def is_absurd(column: Record, value: float) -> bool:
     """Too far to be a real setting, however long it is held. Zero may always mean "off"."""
     size = scale(column)
     return value != 0.0 and size > 0.0 and abs(value - column.mean) > ABSURD_IN_SPREADS * size
 
 
-@inner
+@part
 def is_rare(column: Record, deviation: float) -> bool:
     """Is this a category, or a flag or setting that is away from where it mostly rests?"""
     if column.sparse:
@@ -61,7 +62,7 @@ def is_rare(column: Record, deviation: float) -> bool:
     return column.steady > 0.75 and deviation * deviation > 4 * column.variance
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def contribution(column: Record, value: float) -> float:
     """What a value adds to a prediction. One that is missing, or surely a glitch, adds nothing."""
     if not column.low <= value <= column.high:
@@ -71,7 +72,7 @@ def contribution(column: Record, value: float) -> float:
     return column.weight * (value - column.center)
 
 
-@inner
+@part
 def restart(column: Record, value: float) -> None:
     """Forget the values so far, and expect ones like this."""
     column.mean = column.low = column.high = column.last = value
@@ -80,7 +81,7 @@ def restart(column: Record, value: float) -> None:
     column.count = 0
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def absorb(column: Record, value: float, least_rate: float) -> None:
     column.count += 1
     rate = least_rate if column.count * least_rate > 1 else 1 / column.count
@@ -96,7 +97,7 @@ def absorb(column: Record, value: float, least_rate: float) -> None:
     column.last = value
 
 
-@inner
+@part
 def refuse(column: Record, value: float, isolated: bool) -> None:
     """Note a far value. A mostly resting feature whose moves keep being refused gets more room."""
     if isolated and column.steady > 0.5 and value != column.last_far:
@@ -104,7 +105,7 @@ def refuse(column: Record, value: float, isolated: bool) -> None:
     column.last_far = value
 
 
-@inner
+@part
 def looks_sparse(column: Record, rows: int) -> bool:
     """Categories, and features that most rows leave out."""
     return column.low == column.high == 1.0 or 2 * column.offered < min(rows - column.born, 2**15)

@@ -52,7 +52,7 @@ def numbers(column: np.ndarray) -> np.ndarray:
 
 def _writable(array: np.ndarray) -> np.ndarray:
     """numba would compile again for an array that is read-only or strided."""
-    return np.require(array, requirements="CW")
+    return np.require(array, requirements=["C", "W"])
 
 
 def _encode_objects(

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from river_ext._parts import part
 from river_ext.filters.heaps import play_round
 from river_ext.linear import columns as stats
 from river_ext.linear import learning, pardons, solvers
@@ -19,14 +20,13 @@ from river_ext.linear.state import (
     TARGET,
     Record,
     State,
-    inner,
 )
 
 PATIENCE_WITH_HELD_VALUE = 2000
 STREAK_OF_A_BURST = 3
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def _measure(state: State, row: np.ndarray, trusting: bool) -> tuple[float, int, float, bool]:
     """Set each entry's deviation, leaving out missing values, and far ones unless `trusting`.
 
@@ -51,7 +51,7 @@ def _measure(state: State, row: np.ndarray, trusting: bool) -> tuple[float, int,
     return margin, furthest, remoteness, incomplete
 
 
-@inner
+@part
 def _unexplained(state: State, row: np.ndarray) -> float:
     """The variance that the features left out of this row add to its residual."""
     model, total, index = state.model[0], 0.0, 0
@@ -66,7 +66,7 @@ def _unexplained(state: State, row: np.ndarray) -> float:
     return total
 
 
-@inner
+@part
 def _is_stuck(model: Record, column: Record, value: float) -> bool:
     """Is this misfit value an exact repeat, in a column whose values do not rest like that?"""
     if value != column.last_far:
@@ -77,7 +77,7 @@ def _is_stuck(model: Record, column: Record, value: float) -> bool:
     return restless and model.held < PATIENCE_WITH_HELD_VALUE
 
 
-@inner
+@part
 def _refuse_values(state: State, row: np.ndarray, target_misfits: bool, blamed: int) -> int:
     """Remember a misfit's suspect values. Returns the slot of a stuck one, or -1."""
     model, stuck = state.model[0], -1
@@ -94,7 +94,7 @@ def _refuse_values(state: State, row: np.ndarray, target_misfits: bool, blamed: 
     return stuck
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def judge(state: State, row: np.ndarray, weight: float, verdict: Record) -> None:
     """Fill in the verdict, and learn the row if it passes."""
     model, target, value = state.model[0], state.columns[TARGET], row[TARGET].value

@@ -10,6 +10,7 @@ from river_ext.linear.state import (
     LAG,
     NEWTON,
     ROW,
+    VERDICT,
     WARM_UP_ROWS,
     State,
     widened,
@@ -31,6 +32,7 @@ def allocate(model: np.ndarray, k: int, row_length: int) -> State:
         entries=np.zeros((WARM_UP_ROWS, row_length), ENTRY),
         gain=np.zeros(max(side, width)),
         sample=np.zeros(WARM_UP_ROWS),
+        verdict=np.zeros(1, VERDICT),
     )
 
 

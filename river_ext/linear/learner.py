@@ -1,7 +1,6 @@
 """Feed rows and tables to the kernels, and keep the state large enough for them."""
 
 import math
-import operator
 import struct
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 
 from river_ext.linear import encoding, layout, observe, storage
 from river_ext.linear.features import Features, Key, as_number, out_of_range
+from river_ext.linear.handle import Handle
 from river_ext.linear.state import (
     ADAGRAD,
     ENTRY,
@@ -20,6 +20,7 @@ from river_ext.linear.state import (
     NEWTON,
     TARGET,
     VERDICT,
+    State,
 )
 from river_ext.tables import Table
 from river_ext.verdict import Reason, Status, Verdict, Verdicts
@@ -36,6 +37,11 @@ MAX_WIDTH = 200_000
 
 _STATUSES = np.array(list(Status), object)
 _REASONS = np.array([None, *(reason.value for reason in Reason)], object)
+
+# A shortcut for rows that hold just the usual numeric features: their count, slots and names, and
+# the two kernels. A plain tuple unpacks fastest.
+_Shape = tuple[int, bytes, tuple[Hashable, ...], Any, Any]
+_NO_SHAPE: _Shape = (-1, b"", (), None, None)
 
 
 class Settings(NamedTuple):
@@ -67,11 +73,10 @@ class Learner:
             model[name] = getattr(settings, name)
         self._set_width(model)
         if packed is None:
-            self.state = layout.allocate(model, settings.k, self.features.first_slot)
+            self._use(layout.allocate(model, settings.k, self.features.first_slot))
         else:
-            self.state = storage.unpack(packed, model, settings.k)
-        self._verdict = np.zeros(1, VERDICT)
-        self._shape = _Shape.of_nothing()
+            self._use(storage.unpack(packed, model, settings.k))
+        self._shape = _NO_SHAPE
 
     def __reduce__(self) -> tuple[Any, ...]:
         stored = (self.features.keys, storage.pack(self.state), self.features.warned)
@@ -79,40 +84,43 @@ class Learner:
 
     def margin(self, x: Mapping[Any, Any]) -> float:
         """Changes nothing, so threads may share a model for predictions."""
-        count, pick, pack, slots = self._shape
-        state = self.state
+        count, slots, names, predict, _ = self._shape
         if len(x) == count and type(x) is dict:
-            try:
-                return _predict(state.columns, state.lags, slots, pack(*pick(x)))
-            except (KeyError, struct.error):
-                pass
-        return _predict(state.columns, state.lags, *_packed(self.features.read(x)[0]))
+            margin = predict(self._handle.address, slots, names, x)
+            if margin == margin:
+                return margin
+        row = _by_slot(self.features.read(x)[0])
+        return observe.entry_point(observe.predict_row)(self._handle.address, *row)
 
-    def learn(self, x: Mapping[Any, Any], y: float, w: float) -> int:
-        """Observe a row and return its status. Raises BadRowError, before any change."""
-        count, pick, pack, slots = self._shape
-        if len(x) == count and type(x) is dict:
-            try:
-                return _observe(self.state, slots, pack(*pick(x)), y, w, self._verdict)
-            except (KeyError, struct.error):
-                pass
+    def learn(self, x: Mapping[Any, Any], y: float, w: float) -> None:
+        """Observe a row into `state.verdict`. Raises BadRowError, before any change."""
+        count, slots, names, _, learn = self._shape
+        if (
+            len(x) == count
+            and type(x) is dict
+            and learn(self._handle.address, slots, names, x, y, w)
+        ):
+            return
         known, new = self.features.read(x)
-        if new and abs(y) <= LARGEST and 0 < w <= LARGEST:
-            if all(not abs(value) > LARGEST for value in (*new.values(), *dict(known).values())):
-                known += [(slot, new[key]) for key in new if (slot := self.features.add(key))]
-                self._set_width(self.state.model)
         if any(abs(value) > LARGEST for value in new.values()):
             w = math.nan  # The kernel cannot see this value, and must refuse the row all the same.
-        slots, row = _packed(known)
-        if new or self.features.first_slot + len(slots) > self.state.entries.shape[1]:
-            self.state = layout.with_room(self.state, self.features.first_slot + len(slots))
-        if len(x) == len(slots) > 1 and self._shape.count != len(x) and _all_floats(x):
-            self._shape = _Shape.of([self.name_of(slot) for slot in slots], slots)
-        return _observe(self.state, slots, row, y, w, self._verdict)
+        learnable = abs(y) <= LARGEST and 0 < w <= LARGEST
+        if new and learnable and not any(abs(value) > LARGEST for _, value in known):
+            known += [(slot, new[key]) for key in new if (slot := self.features.add(key))]
+            self._set_width(self.state.model)
+        if new or self.features.first_slot + len(known) > self.state.entries.shape[1]:
+            self._make_room(len(known))
+        slots, in_order, values = _by_slot(known)
+        learn = observe.entry_point(observe.observe_row)
+        learn(self._handle.address, slots, in_order, values, y, w)
+        if not new and len(x) == len(known) and not any(isinstance(v, str) for v in x.values()):
+            # The row's own key objects, which the next row probably shares.
+            names = tuple(name for _, name in sorted(zip(known, x, strict=True)))
+            self._shape = (len(x), slots, names, observe.entry_point(observe.predict_row), learn)
 
     def observe(self, x: Mapping[Any, Any], y: float, w: float) -> Verdict:
-        status = self.learn(x, y, w)
-        prediction, score, slot, _, reason = self._verdict.item()
+        self.learn(x, y, w)
+        prediction, score, slot, status, reason = self.state.verdict.item()
         if status == INVALID:
             return Verdict(prediction, Status.INVALID, 0.0, *_what_is_out_of_range(x, y, w))
         return Verdict(prediction, _STATUSES[status], score, _REASONS[reason], self.name_of(slot))
@@ -124,10 +132,11 @@ class Learner:
         encoded = encoding.encode(table)
         values, codes, slots = encoded.values, encoded.codes, encoded.slots(self.features)
         found, by_hand = np.zeros(table.length, VERDICT), {}
-        self.state = layout.with_room(self.state, self.features.first_slot + values.shape[1])
+        self._make_room(values.shape[1])
         index = -1
         while True:
-            index = observe.observe_table(self.state, values, codes, slots, y, w, found, index + 1)
+            address = self._handle.address
+            index = observe.observe_table(address, values, codes, slots, y, w, found, index + 1)
             if index == table.length:
                 break
             by_hand[index] = observe_row(index)
@@ -140,7 +149,7 @@ class Learner:
             np.empty(table.length, object),
             np.empty(table.length, object),
         )
-        for index in np.flatnonzero(found["slot"]):
+        for index in np.flatnonzero(found["slot"]).tolist():
             verdicts.feature[index] = self.name_of(found["slot"][index])
         explained = np.flatnonzero(found["reason"])
         verdicts.reason[explained] = _REASONS[found["reason"][explained]]
@@ -158,13 +167,24 @@ class Learner:
             self.features.read(table.row(index))  # Raises if the value is bad, not merely new.
         slots[slots == observe.UNKNOWN] = observe.IGNORED
         margins, entries = np.empty(table.length), np.zeros(len(table.columns), ENTRY)
-        columns, lags = self.state.columns, self.state.lags
-        observe.predict_table(columns, lags, encoded.values, encoded.codes, slots, entries, margins)
+        handle = self._handle
+        observe.predict_table(
+            handle.address, encoded.values, encoded.codes, slots, entries, margins
+        )
         return margins
 
     def name_of(self, slot: int) -> Hashable | None:
         index = slot - self.features.first_slot
         return None if slot == TARGET or index < 0 else self.features.keys[index][0]
+
+    def _use(self, state: State) -> None:
+        self.state, self._handle = state, Handle(state)
+
+    def _make_room(self, values: int) -> None:
+        """For the features so far, and for a row with this many values."""
+        state = layout.with_room(self.state, self.features.first_slot + values)
+        if state is not self.state:
+            self._use(state)
 
     def _set_width(self, model: np.ndarray) -> None:
         too_wide = self.settings.solver == "auto" and self.features.width > AUTO_NEWTON_WIDTH
@@ -172,31 +192,10 @@ class Learner:
         model["solver"] = ADAGRAD if too_wide else SOLVERS[self.settings.solver]
 
 
-class _Shape(NamedTuple):
-    """A shortcut for rows that hold just these numeric features: two C calls read such a row."""
-
-    count: int  # type: ignore[assignment]
-    pick: Callable[[Any], tuple[Any, ...]]
-    pack: Callable[..., bytes]
-    slots: np.ndarray
-
-    @classmethod
-    def of(cls, names: list[Any], slots: np.ndarray) -> "_Shape":
-        pack = struct.Struct(f"{len(names)}d").pack
-        return cls(len(names), operator.itemgetter(*names), pack, slots)
-
-    @classmethod
-    def of_nothing(cls) -> "_Shape":
-        return cls(-1, tuple, bytes, np.empty(0, np.int64))
-
-
-def _all_floats(x: Mapping[Any, Any]) -> bool:
-    return not any(isinstance(value, str) or value is None for value in x.values())
-
-
-def _packed(known: list[tuple[int, float]]) -> tuple[np.ndarray, bytes]:
-    slots, values = zip(*sorted(known), strict=True) if known else ((), ())
-    return np.array(slots, np.int64), struct.pack(f"{len(values)}d", *values)
+def _by_slot(known: list[tuple[int, float]]) -> tuple[bytes, tuple[int, ...], dict[int, float]]:
+    """A row for the kernels, in which each value is named by its slot."""
+    values = dict(sorted(known))
+    return struct.pack(f"{len(values)}q", *values), tuple(values), values
 
 
 def _what_is_out_of_range(x: Mapping[Any, Any], y: float, w: float) -> tuple[str, Hashable | None]:
@@ -206,7 +205,3 @@ def _what_is_out_of_range(x: Mapping[Any, Any], y: float, w: float) -> tuple[str
     if abs(y) > LARGEST:
         return out_of_range("the target", y), None
     return f"the sample weight is {w}, which is not between 0 and {LARGEST:g}", None
-
-
-_predict = observe.predict_packed
-_observe = observe.observe_packed

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from river_ext._parts import part
 from river_ext.linear import columns as stats
 from river_ext.linear import solvers
 from river_ext.linear.refit import MEDIAN_OF_ABSOLUTE_NORMAL
-from river_ext.linear.state import TARGET, Record, State, inner
+from river_ext.linear.state import TARGET, Record, State
 
 FULL_WEIGHT_IN_NOISE_WIDTHS = 3.0
 LEAST_INFLUENCE = 0.05
@@ -17,7 +18,7 @@ BIAS_LIMIT = 0.9
 FORGET_EVERY = 32.0
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def influence(size: float) -> float:
     """The weight of a residual of this many noise widths. Its pull peaks, falls and levels off."""
     if size <= FULL_WEIGHT_IN_NOISE_WIDTHS:
@@ -26,7 +27,7 @@ def influence(size: float) -> float:
     return clipped * max(clipped, LEAST_INFLUENCE)
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def track_noise(model: Record, target: Record, noise: float, size: float, unsure: float) -> None:
     """Follow the median residual. Gross ones count only in streaks, as real noisy spells come."""
     if size < GROSS_IN_NOISE_WIDTHS or model.streak >= 4:
@@ -34,7 +35,7 @@ def track_noise(model: Record, target: Record, noise: float, size: float, unsure
         model.noise = noise * rate if size > MEDIAN_OF_ABSOLUTE_NORMAL else noise / rate
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def track_bias(state: State, pull: float) -> None:
     """Free the intercept while residuals keep one sign: a shift too small to be filtered."""
     model = state.model[0]
@@ -43,7 +44,7 @@ def track_bias(state: State, pull: float) -> None:
         solvers.loosen(state, TARGET, BIAS_RATE)
 
 
-@inner
+@part
 def meet_young(state: State, entry: Record, length: int) -> None:
     """Keep count of the rows that name a young feature, and give a new one its starting point."""
     model, column = state.model[0], state.columns[entry.slot]
@@ -62,7 +63,7 @@ def meet_young(state: State, entry: Record, length: int) -> None:
         solvers.loosen(state, entry.slot, solvers.prior_variance(model, column))
 
 
-@inner
+@part
 def _absorb_unusual(state: State, entry: Record, rate: float) -> None:
     """Take in a value that is new to a feature's range, or any value of a young feature."""
     model, column, value = state.model[0], state.columns[entry.slot], entry.value
@@ -79,7 +80,7 @@ def _absorb_unusual(state: State, entry: Record, rate: float) -> None:
         solvers.loosen(state, entry.slot, solvers.prior_variance(model, column))
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def absorb_row(state: State, row: np.ndarray, age: float) -> None:
     """Update the statistics of each value that was used, and let `age` rows' worth of time pass."""
     model = state.model[0]

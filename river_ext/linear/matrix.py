@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from river_ext.linear.state import inner
+from river_ext._parts import part
 
 LANES = 4
 
@@ -44,7 +44,7 @@ def _add_multiple(_: Any, into: Any, at: Any, factor: Any, source: Any, start: A
 add_multiple: Any = intrinsic(_add_multiple)
 
 
-@inner
+@part
 def multiply(matrix: np.ndarray, row: np.ndarray, product: np.ndarray) -> None:
     """product = matrix @ deviations, for a symmetric matrix and a row of entries."""
     stride = matrix.shape[1]
@@ -55,7 +55,7 @@ def multiply(matrix: np.ndarray, row: np.ndarray, product: np.ndarray) -> None:
             add_multiple(product, start, entry.deviation, matrix, entry.slot * stride + start)
 
 
-@inner
+@part
 def subtract_outer(matrix: np.ndarray, vector: np.ndarray, factor: float) -> None:
     """matrix -= factor * outer(vector, vector), exactly symmetric. Overwrites the vector."""
     stride, root = matrix.shape[1], math.sqrt(factor)

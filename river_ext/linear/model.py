@@ -10,8 +10,7 @@ from river import base
 
 from river_ext import tables
 from river_ext._options import number, whole_number
-from river_ext.filters import TopKFilter
-from river_ext.filters import TopKFilter as GradientQuantileFilter
+from river_ext.filters import GradientQuantileFilter, TopKFilter
 from river_ext.filters.heaps import NO_WINDOW
 from river_ext.linear.encoding import numbers
 from river_ext.linear.features import BadRowError, as_number

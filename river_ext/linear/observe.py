@@ -1,15 +1,19 @@
 """The kernels that Python calls: predict, or predict, judge and learn, for one row or many."""
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
+from numba import typeof, types
 
-from river_ext._jit import kernel
+from river_ext._parts import part
 from river_ext.linear import columns as stats
 from river_ext.linear import regimes
+from river_ext.linear.dicts import number_at, slot_at
+from river_ext.linear.handle import state_at
 from river_ext.linear.judging import judge
 from river_ext.linear.learning import meet_young
-from river_ext.linear.packed import double_at
 from river_ext.linear.refit import refit
 from river_ext.linear.solvers import sigmoid
 from river_ext.linear.state import (
@@ -27,15 +31,16 @@ from river_ext.linear.state import (
     WARMING,
     Record,
     State,
-    inner,
+    outer,
 )
 
 UNKNOWN = -1  # A value with no slot yet, which Python must look at.
 IGNORED = -2  # A value past a cap.
 
 
-@inner(forceinline=True)
-def _baseline(columns: np.ndarray, lags: np.ndarray) -> float:
+@part(inline=True)
+def _baseline(state: State) -> float:
+    columns, lags = state.columns, state.lags
     margin = columns[TARGET].weight
     for lag in range(len(lags)):
         if not math.isnan(lags[lag].clean):
@@ -43,16 +48,20 @@ def _baseline(columns: np.ndarray, lags: np.ndarray) -> float:
     return margin
 
 
-@kernel(_nrt=False)
-def predict_packed(columns: np.ndarray, lags: np.ndarray, slots: np.ndarray, row: bytes) -> float:
-    """The margin for a row of packed doubles, whose slots are in order. Writes nothing."""
-    margin = _baseline(columns, lags)
-    for index in range(len(slots)):
-        margin += stats.contribution(columns[slots[index]], double_at(row, index))
+@outer(nogil=False)
+def predict_row(address: int, slots: bytes, names: tuple, row: dict) -> float:
+    """The margin for the named values, or NaN if one is absent or no number. Writes nothing."""
+    state = state_at(address)
+    margin = _baseline(state)
+    for index in range(len(slots) // 8):
+        readable, value = number_at(row, names, index)
+        if not readable:
+            return math.nan
+        margin += stats.contribution(state.columns[slot_at(slots, index)], value)
     return margin
 
 
-@inner
+@part
 def _clean_lags(state: State) -> None:
     """After a change of model, let it say which of the latest targets were real."""
     target = state.columns[TARGET]
@@ -60,7 +69,7 @@ def _clean_lags(state: State) -> None:
         lag.clean = lag.raw if stats.remoteness(target, lag.raw) <= 1 else target.mean
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def _push_lag(state: State, clean: float, raw: float) -> None:
     lags = state.lags
     for lag in range(len(lags) - 1, 0, -1):
@@ -69,7 +78,7 @@ def _push_lag(state: State, clean: float, raw: float) -> None:
         lags[0].clean, lags[0].raw = clean, raw
 
 
-@inner
+@part
 def _reconsider(state: State, row: np.ndarray, verdict: Record) -> None:
     """Replace the model if it is warming up, or if another one suits the latest rows."""
     model = state.model[0]
@@ -90,13 +99,13 @@ def _reconsider(state: State, row: np.ndarray, verdict: Record) -> None:
     verdict.status, verdict.score = LEARNED, min(verdict.score, 1.0)
 
 
-@inner
+@part
 def _observe(state: State, length: int, value: float, weight: float, verdict: Record) -> None:
     """Handle the row whose features were just put in `state.entries`, after the lags' places."""
     model = state.model[0]
     row = state.entries[model.buffered, :length]
     verdict.status, verdict.reason, verdict.slot, verdict.score = INVALID, NO_REASON, TARGET, 0.0
-    margin, valid = _baseline(state.columns, state.lags), True
+    margin, valid = _baseline(state), True
     for entry in row[1 + model.lags :]:
         margin += stats.contribution(state.columns[entry.slot], entry.value)
         valid &= not abs(entry.value) > LARGEST
@@ -134,20 +143,32 @@ def _observe(state: State, length: int, value: float, weight: float, verdict: Re
         _clean_lags(state)
 
 
-@kernel(_nrt=False)
-def observe_packed(
-    state: State, slots: np.ndarray, row: bytes, value: float, weight: float, verdicts: np.ndarray
-) -> int:
-    """Observe a row of packed doubles, whose slots are in order. Returns its status."""
+@outer(nogil=False)
+def observe_row(
+    address: int, slots: bytes, names: tuple, row: dict, value: float, weight: float
+) -> bool:
+    """Observe the named values into `state.verdict`, unless one is absent or no number."""
+    state, count = state_at(address), len(slots) // 8
     model = state.model[0]
-    features = state.entries[model.buffered, 1 + model.lags :]
-    for index in range(len(slots)):
-        features[index].slot, features[index].value = slots[index], double_at(row, index)
-    _observe(state, 1 + model.lags + len(slots), value, weight, verdicts[0])
-    return verdicts[0].status
+    for index in range(count):
+        entry = state.entries[model.buffered, 1 + model.lags + index]
+        readable, entry.value = number_at(row, names, index)
+        if not readable:
+            return False
+        entry.slot = slot_at(slots, index)
+    _observe(state, 1 + model.lags + count, value, weight, state.verdict[0])
+    return True
 
 
-@inner(forceinline=True)
+@functools.cache
+def entry_point(row_kernel: Any) -> Any:
+    """`predict_row` or `observe_row` as compiled, with no choice of a signature at each call."""
+    row = (types.intp, typeof(b""), types.Object(tuple), types.Object(dict))
+    label = (types.float64, types.float64) if row_kernel is observe_row else ()
+    return row_kernel.compile(row + label)
+
+
+@part(inline=True)
 def _gather(entries: np.ndarray, values: np.ndarray, codes: np.ndarray, slots: np.ndarray) -> int:
     """Put one row of a table into entries, in order of slot. Returns their count, or UNKNOWN."""
     count = 0
@@ -165,9 +186,9 @@ def _gather(entries: np.ndarray, values: np.ndarray, codes: np.ndarray, slots: n
     return count
 
 
-@kernel(_nrt=False)
+@outer
 def observe_table(
-    state: State,
+    address: int,
     values: np.ndarray,
     codes: np.ndarray,
     slots: np.ndarray,
@@ -177,6 +198,7 @@ def observe_table(
     start: int,
 ) -> int:
     """Observe rows from `start` on. Returns the first that is invalid or has an unknown value."""
+    state = state_at(address)
     model = state.model[0]
     for index in range(start, len(values)):
         features = state.entries[model.buffered, 1 + model.lags :]
@@ -189,10 +211,9 @@ def observe_table(
     return len(values)
 
 
-@kernel(_nrt=False)
+@outer
 def predict_table(
-    columns: np.ndarray,
-    lags: np.ndarray,
+    address: int,
     values: np.ndarray,
     codes: np.ndarray,
     slots: np.ndarray,
@@ -200,8 +221,9 @@ def predict_table(
     margins: np.ndarray,
 ) -> None:
     """The margin of each row. No slot may be UNKNOWN."""
+    state = state_at(address)
     for index in range(len(values)):
         count = _gather(entries, values[index], codes[min(index, len(codes) - 1)], slots)
-        margins[index] = _baseline(columns, lags)
+        margins[index] = _baseline(state)
         for entry in entries[:count]:
-            margins[index] += stats.contribution(columns[entry.slot], entry.value)
+            margins[index] += stats.contribution(state.columns[entry.slot], entry.value)

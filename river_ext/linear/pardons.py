@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from river_ext._parts import part
 from river_ext.linear import columns as stats
 from river_ext.linear import solvers
-from river_ext.linear.state import NEWTON, TARGET, Record, State, inner
+from river_ext.linear.state import NEWTON, TARGET, Record, State
 
 FURTHEST_IN_REACHES = 1000.0
 FIRST_EFFECT_IN_SPREADS = 20.0
@@ -14,7 +15,7 @@ MOST_STRIKES = 5
 EVIDENCE_FROM_LABELS = 12.0
 
 
-@inner
+@part
 def target_follows(state: State, row: np.ndarray, residual: float) -> bool:
     """Did the target move as the far values say it should? `residual` is taken without them."""
     value, target, effect = row[TARGET].value, state.columns[TARGET], 0.0
@@ -30,7 +31,7 @@ def target_follows(state: State, row: np.ndarray, residual: float) -> bool:
     return abs(residual - effect) < abs(residual) / 4
 
 
-@inner
+@part
 def labels_follow(state: State, label: float, far: Record) -> bool:
     """Have far values like this one come with one label too often for chance?"""
     column, positives = state.columns[far.slot], state.columns[TARGET].mean
@@ -46,7 +47,7 @@ def labels_follow(state: State, label: float, far: Record) -> bool:
     return column.strikes > EVIDENCE_FROM_LABELS
 
 
-@inner
+@part
 def rare_value_explains(state: State, row: np.ndarray, residual: float) -> bool:
     """Give the residual to a rare value's weight, if it is new or keeps asking for the same."""
     model, target = state.model[0], state.columns[TARGET]
@@ -74,7 +75,7 @@ def rare_value_explains(state: State, row: np.ndarray, residual: float) -> bool:
     return False
 
 
-@inner
+@part
 def jump_is_confirmed(state: State, value: float, residual: float, tolerance: float) -> bool:
     """With lags: does this target, a credible value, carry on from the one just filtered?"""
     model, target = state.model[0], state.columns[TARGET]

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from river_ext._jit import kernel
+from river_ext._parts import part
 from river_ext.linear import columns as stats
 from river_ext.linear import solvers
-from river_ext.linear.state import NEWTON, TARGET, State, inner
+from river_ext.linear.state import NEWTON, TARGET, State
 
 MEDIAN_OF_ABSOLUTE_NORMAL = 0.6745
 SCREEN_IN_SPREADS = 10.0
@@ -14,7 +16,7 @@ RESIDUAL_SCREEN = 6.0
 TRUST_WITH_FAR_FEATURE = 1e-3
 
 
-@inner
+@part
 def median(sample: np.ndarray, count: int) -> float:
     """Sorts the first `count` numbers in place."""
     for placed in range(1, count):
@@ -26,7 +28,7 @@ def median(sample: np.ndarray, count: int) -> float:
     return (sample[(count - 1) // 2] + sample[count // 2]) / 2
 
 
-@inner
+@part
 def seek(state: State, index: int, slot: int) -> bool:
     """Move a buffered row's cursor to a slot, and say whether the row has a number there.
 
@@ -40,7 +42,7 @@ def seek(state: State, index: int, slot: int) -> bool:
     return entries[row.cursor].slot == slot and not math.isnan(entries[row.cursor].value)
 
 
-@inner
+@part
 def middle_and_spread(state: State, slot: int) -> tuple[float, float]:
     """Robust estimates from a slot's distinct values, so that a held sentinel has one vote.
 
@@ -67,7 +69,7 @@ def middle_and_spread(state: State, slot: int) -> tuple[float, float]:
     return middle, median(sample, distinct) / MEDIAN_OF_ABSOLUTE_NORMAL
 
 
-@inner
+@part
 def _screen(state: State, slot: int, afresh: bool) -> None:
     """Mark a slot's far values, and take its statistics from the others if they have moved."""
     model, column = state.model[0], state.columns[slot]
@@ -104,7 +106,7 @@ def _screen(state: State, slot: int, afresh: bool) -> None:
         column.weight = 0.0
 
 
-@inner
+@part
 def margin(state: State, row: np.ndarray) -> float:
     total = 0.0
     for entry in row:
@@ -112,12 +114,12 @@ def margin(state: State, row: np.ndarray) -> float:
     return total
 
 
-@inner(inline="always")
+@kernel(inline="always")  # A part may not return a view.
 def buffered_row(state: State, index: int) -> np.ndarray:
     return state.entries[index, : state.rows[index].length]
 
 
-@inner
+@part
 def _fit(state: State) -> None:
     """Learn the buffered rows, with the present weights as the prior."""
     model, target = state.model[0], state.columns[TARGET]
@@ -139,7 +141,7 @@ def _fit(state: State) -> None:
             solvers.step(state, row, row[TARGET].value - fitted, weight, unsure)
 
 
-@inner
+@part
 def _studentised(state: State, index: int) -> float:
     """A fitted row's residual, corrected for the pull that the row had on the fit."""
     row, weight = buffered_row(state, index), state.rows[index].weight * state.rows[index].trust
@@ -147,7 +149,7 @@ def _studentised(state: State, index: int) -> float:
     return abs(row[TARGET].value - margin(state, row)) / math.sqrt(free)
 
 
-@inner
+@part
 def _drop_worst(state: State) -> bool:
     """Measure the noise, and drop a row whose target looked usual but is far from the fit."""
     model, count, worst, largest = state.model[0], 0, 0, 0.0
@@ -165,7 +167,7 @@ def _drop_worst(state: State) -> bool:
     return False
 
 
-@inner
+@part
 def refit(state: State, afresh: bool) -> None:
     """Fit from zero weights if `afresh`, and otherwise from the present ones."""
     model = state.model[0]

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from river_ext._parts import part
 from river_ext.linear import columns as stats
 from river_ext.linear import solvers
 from river_ext.linear.refit import middle_and_spread, refit
-from river_ext.linear.state import TARGET, Record, State, inner
+from river_ext.linear.state import TARGET, Record, State
 
 FLOOR_IN_NOISE_WIDTHS = 4.5
 LONG_RUN = 32  # From here on a run is buffered, and spends no more of the filter's budget.
@@ -19,13 +20,13 @@ EVIDENCE_TO_RETURN = 12.0
 ROWS_KNOWN_ON_RETURN = 100.0
 
 
-@inner
+@part
 def noise_width(noise: float, target: Record) -> float:
     """The noise, kept above what rounding leaves of an exact fit."""
     return max(noise, 1e-12 * abs(target.mean), 1e-7 * (target.high - target.low), stats.TINY)
 
 
-@inner
+@part
 def _rows_to_believe(state: State) -> float:
     """The wilder the buffered rows are beside the learned ones, the longer they must last."""
     wildness = 1.0
@@ -36,7 +37,7 @@ def _rows_to_believe(state: State) -> float:
     return min(LONGEST_BURST, 10 * math.sqrt(wildness))
 
 
-@inner
+@part
 def start_over(state: State) -> None:
     """Clear what described the rows as the outgoing model saw them."""
     model = state.model[0]
@@ -47,7 +48,7 @@ def start_over(state: State) -> None:
             heap[node] = 0.0
 
 
-@inner
+@part
 def adopts_shift(state: State) -> bool:
     """Buffer the row at hand, and fit a new model if the run has lasted long enough."""
     model, columns, parked = state.model[0], state.columns, state.parked
@@ -67,7 +68,7 @@ def adopts_shift(state: State) -> bool:
     return True
 
 
-@inner
+@part
 def _surprise(model: Record, columns: np.ndarray, noise: float, row: np.ndarray) -> float:
     """The row's negative log-likelihood under these columns; infinite if it is a misfit."""
     margin, target = columns[TARGET].weight, row[TARGET].value
@@ -83,7 +84,7 @@ def _surprise(model: Record, columns: np.ndarray, noise: float, row: np.ndarray)
     return math.log(noise) + size * size / 2 if size <= FLOOR_IN_NOISE_WIDTHS else math.inf
 
 
-@inner
+@part
 def recovers(state: State, row: np.ndarray) -> bool:
     """Weigh the row under both models, and swap them once the parked one is clearly better."""
     model, columns, parked = state.model[0], state.columns, state.parked

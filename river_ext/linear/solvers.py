@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from river_ext._parts import part
 from river_ext.linear.columns import scale
 from river_ext.linear.matrix import multiply, subtract_outer
-from river_ext.linear.state import ADAGRAD, NEWTON, TARGET, Record, State, inner
+from river_ext.linear.state import ADAGRAD, NEWTON, TARGET, Record, State
 
 MAX_VARIANCE_IN_PRIORS = 10.0
 ADAGRAD_RATE = 0.25
@@ -14,7 +15,7 @@ BALL_RADIUS = 2.0  # In units of the target's spread, for standardised features.
 LOGIT_UNIT = 4.0
 
 
-@inner
+@part
 def prior_variance(model: Record, column: Record) -> float:
     """A ridge on standardised features. A feature that has never moved has nothing to learn."""
     size = scale(column)
@@ -23,7 +24,7 @@ def prior_variance(model: Record, column: Record) -> float:
     return min(2.0 if model.binary else 10.0, 60 / model.width) / (size * size)
 
 
-@inner
+@part
 def reset_covariance(state: State, rows_known: float) -> None:
     """Hold the weights as firmly as if they were fitted to this many rows."""
     model, covariance = state.model[0], state.covariance
@@ -37,7 +38,7 @@ def reset_covariance(state: State, rows_known: float) -> None:
         covariance[TARGET, TARGET] = 1 / (rows_known + (0.1 if model.binary else 1e-3))
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def leverage(state: State, row: np.ndarray) -> float:
     """xᵀPx: how unsure the model is of this row, over the noise. Leaves Px in `state.gain`."""
     if state.model[0].solver != NEWTON:
@@ -49,7 +50,7 @@ def leverage(state: State, row: np.ndarray) -> float:
     return max(total, 0.0)
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def step(state: State, row: np.ndarray, residual: float, weight: float, unsure: float) -> None:
     """Take a weighted least-squares step. `unsure` is the `leverage` just computed for the row."""
     model = state.model[0]
@@ -62,7 +63,7 @@ def step(state: State, row: np.ndarray, residual: float, weight: float, unsure: 
         _first_order_step(state, row, residual, weight)
 
 
-@inner(forceinline=True)
+@part(inline=True)
 def logistic_step(
     state: State, row: np.ndarray, margin: float, weight: float, unsure: float
 ) -> float:
@@ -76,12 +77,12 @@ def logistic_step(
     return abs(error)
 
 
-@inner
+@part
 def sigmoid(margin: float) -> float:
     return 1 / (1 + math.exp(min(-margin, 700.0)))
 
 
-@inner
+@part
 def _first_order_step(state: State, row: np.ndarray, residual: float, weight: float) -> None:
     """AdaGrad has a rate for each weight; the paper's descent has one, and stays in a ball."""
     model, columns = state.model[0], state.columns
@@ -117,7 +118,7 @@ def _first_order_step(state: State, row: np.ndarray, residual: float, weight: fl
                 columns[slot].weight *= BALL_RADIUS * unit / math.sqrt(squared_norm)
 
 
-@inner
+@part
 def forget(state: State) -> None:
     """Discount what Newton has learned by the rows that have passed, without winding it up."""
     model, covariance, gain = state.model[0], state.covariance, state.gain
@@ -140,7 +141,7 @@ def forget(state: State) -> None:
             subtract_outer(covariance, gain, min(1 - prior / variance, 0.999) / variance)
 
 
-@inner
+@part
 def move_center(state: State, slot: int) -> None:
     """Center a feature on its mean again, leaving every prediction as it was."""
     model, column, covariance = state.model[0], state.columns[slot], state.covariance
@@ -155,7 +156,7 @@ def move_center(state: State, slot: int) -> None:
             covariance[other, TARGET] = covariance[TARGET, other]
 
 
-@inner
+@part
 def loosen(state: State, slot: int, variance: float) -> None:
     """Let one weight move at least this freely."""
     if state.model[0].solver == NEWTON:

@@ -7,8 +7,8 @@ import numpy as np
 
 from river_ext._jit import kernel
 
-# Kernels that only other kernels call. They allocate nothing, so they skip reference counting.
-inner = functools.partial(kernel, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# No kernel here allocates, so they all skip reference counting.
+outer = functools.partial(kernel, _nrt=False, no_cfunc_wrapper=True)
 
 Record = Any  # One element of a structured array, whose fields a kernel reads as attributes.
 
@@ -89,6 +89,23 @@ class State(NamedTuple):
     entries: np.ndarray  # for each of those, an ENTRY for each value, in order of slot
     gain: np.ndarray  # scratch: covariance @ deviations
     sample: np.ndarray  # scratch: one number for each buffered row
+    verdict: np.ndarray  # scratch: one VERDICT, on the latest single row
+
+
+_FLOAT = np.dtype(float)
+ARRAYS = {  # The dtype and the number of axes of each.
+    "model": (MODEL, 1),
+    "columns": (COLUMN, 1),
+    "parked": (COLUMN, 1),
+    "lags": (LAG, 1),
+    "covariance": (_FLOAT, 2),
+    "heaps": (_FLOAT, 2),
+    "rows": (ROW, 1),
+    "entries": (ENTRY, 2),
+    "gain": (_FLOAT, 1),
+    "sample": (_FLOAT, 1),
+    "verdict": (VERDICT, 1),
+}
 
 
 def widened(array: np.ndarray, *shape: int) -> np.ndarray:

@@ -74,7 +74,7 @@ def unpack(data: bytes, expected: np.ndarray, k: int) -> State:
     take_columns(state.columns, width)
     take_columns(state.parked, width if model["parked_for"] else 0)
     state.lags[:] = take(LAG, model["lags"])
-    state.heaps.flat = take("<f8", state.heaps.size)
+    state.heaps[:] = take("<f8", state.heaps.size).reshape(state.heaps.shape)
     upper = _triangle(width if model["solver"] == NEWTON else 0)
     state.covariance[upper] = state.covariance.T[upper] = take("<f8", len(upper[0]))
     if buffered:
@@ -85,7 +85,9 @@ def unpack(data: bytes, expected: np.ndarray, k: int) -> State:
         entries, in_use = state.entries[:buffered], _in_use(state, lengths)
         slots = entries["slot"][in_use] = take("<i4", lengths.sum())
         entries["value"][in_use] = take("<f8", lengths.sum())
-        _require(slots.min() >= 0 and slots.max() < width and (entries["slot"][:, 0] == TARGET).all())
+        _require(
+            slots.min() >= 0 and slots.max() < width and (entries["slot"][:, 0] == TARGET).all()
+        )
     _require(position == len(data))
     return state
 
