@@ -1,4 +1,8 @@
+from .clustering import Assignment as Assignment
+from .clustering import Centers as Centers
+from .clustering import Clustering as Clustering
 from .clustering import ClusterWithOutliers as ClusterWithOutliers
+from .clustering import ClusterWithOutliersFn as ClusterWithOutliersFn
 from .clustering import ClusterWithOutliersPerKey as ClusterWithOutliersPerKey
 from .fleet import Fleet as Fleet
 from .fleet import Late as Late

@@ -154,7 +154,7 @@ def fit(
         cost, cut = solution.cost, solution.cut
     else:
         balls, total = None, weights.sum() * unit
-        budget = _budget(options.n_outliers, total)
+        budget = outlier_budget(options.n_outliers, total)
         if budget >= total:
             notes.append(f"{total:g} points are too few for {budget:g} outliers")
             budget = max(total - k * unit, 0.0)
@@ -175,7 +175,7 @@ def fit(
     return Fit(model, labels, flagged, cost * unit, "; ".join(notes) or None)
 
 
-def _budget(n_outliers: float, total: float) -> float:
+def outlier_budget(n_outliers: float, total: float) -> float:
     """The weight to drop. A share of whole points is rounded to whole points, short of all."""
     if isinstance(n_outliers, numbers.Integral):
         return float(n_outliers)

@@ -11,7 +11,7 @@ from river import base
 
 from .fitting import Model, Options, OutlierCount, Placement, fit, require_whole
 from .inputs import LARGEST
-from .tracking import Tracks, follow, squared_offsets
+from .tracking import Extents, Tracks, follow
 
 
 class RollingKMeansWithOutliers(base.Clusterer):
@@ -73,6 +73,7 @@ class RollingKMeansWithOutliers(base.Clusterer):
         self._medians: dict[Hashable, float] = {}
         self._model: Model | None = None
         self._tracks: Tracks | None = None
+        self._next_id = 0
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
         """Add a row to the window, and refit if that is due."""
@@ -111,10 +112,10 @@ class RollingKMeansWithOutliers(base.Clusterer):
         medians = np.nanmedian(points, axis=0)
         points = np.where(np.isnan(points), medians, points)
         model, labels, flagged, _, _ = fit(self._options, points)
-        sizes = np.bincount(labels[~flagged], minlength=len(model.centers))
-        offsets = squared_offsets(points[~flagged], labels[~flagged], model.centers)
-        spreads = np.sqrt(offsets / np.maximum(sizes, 1)[:, None])
-        self._tracks = follow(self._tracks, model.centers, spreads, model.scales)
+        spreads = Extents.of(points, labels, model.centers, ~flagged).spreads()
+        earlier = [self._tracks] if self._tracks else []
+        self._tracks = follow(earlier, model.centers, spreads, model.scales, self._next_id)
+        self._next_id = max(self._next_id, int(self._tracks.ids.max()) + 1)
         self._model, self._medians = model, dict(zip(names, medians.tolist(), strict=True))
         self.centers = {
             cluster: dict(zip(names, center, strict=True))

@@ -1,5 +1,6 @@
 """Ids that follow clusters from one fit to the next."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,44 +11,63 @@ from scipy.spatial.distance import cdist
 _REACH = 2.0
 
 
-class Tracks(NamedTuple):
-    """The clusters of the last fit, and the first id that was never used.
+class Extents(NamedTuple):
+    """Each cluster's size, and its sum of squared offsets in each feature, in the user's units."""
 
-    `spreads` holds each cluster's root mean square deviation in each feature, in the user's units,
-    since the scales change from fit to fit.
-    """
+    sizes: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        points: np.ndarray,
+        labels: np.ndarray,
+        centers: np.ndarray,
+        weights: np.ndarray,
+    ) -> "Extents":
+        """Measure the clusters. An outlier should have no weight."""
+        sums = [
+            np.bincount(labels, weights * (values - center[labels]) ** 2, len(centers))
+            for values, center in zip(points.T, centers.T, strict=True)
+        ]
+        return cls(np.bincount(labels, weights, len(centers)), np.column_stack(sums))
+
+    def spreads(self) -> np.ndarray:
+        """Each cluster's root mean square offset in each feature."""
+        return np.sqrt(self.offsets / np.maximum(self.sizes, 1)[:, None])
+
+
+class Tracks(NamedTuple):
+    """The clusters of one fit, in the user's units, since the scales change from fit to fit."""
 
     ids: np.ndarray
     centers: np.ndarray
     spreads: np.ndarray
-    next_id: int
-
-
-def squared_offsets(points: np.ndarray, labels: np.ndarray, centers: np.ndarray) -> np.ndarray:
-    """For each center and feature, the sum of its points' squared offsets."""
-    sums = [
-        np.bincount(labels, (values - center[labels]) ** 2, len(centers))
-        for values, center in zip(points.T, centers.T, strict=True)
-    ]
-    return np.column_stack(sums)
 
 
 def follow(
-    last: Tracks | None, centers: np.ndarray, spreads: np.ndarray, scales: np.ndarray | None
+    earlier: Sequence[Tracks],
+    centers: np.ndarray,
+    spreads: np.ndarray,
+    scales: np.ndarray | None,
+    next_id: int,
 ) -> Tracks:
-    """Give each center the id of the cluster that it continues, or a new one."""
-    ids = np.full(len(centers), -1)
-    if last is not None and last.centers.shape[1] == centers.shape[1]:
-        units = 1.0 if scales is None else scales
-        moves = cdist(centers / units, last.centers / units)
-        radii, last_radii = (np.linalg.norm(s / units, axis=1) for s in (spreads, last.spreads))
-        reaches = _REACH * np.add.outer(radii, last_radii)
+    """Give each center the id of the cluster that it continues, or a new one from `next_id` on.
+
+    Each of the `earlier` fits is asked in turn, about the centers that have no id yet.
+    """
+    ids, units = np.full(len(centers), -1), 1.0 if scales is None else scales
+    for last in earlier:
+        new, old = np.flatnonzero(ids < 0), np.flatnonzero(~np.isin(last.ids, ids))
+        if not len(new) or last.centers.shape[1] != centers.shape[1]:
+            continue
+        moves = cdist(centers[new] / units, last.centers[old] / units)
+        radii = [np.linalg.norm(s / units, axis=1) for s in (spreads[new], last.spreads[old])]
+        within = moves <= _REACH * np.add.outer(*radii)
         # A pair out of reach costs more than any within it, however far, so it displaces none.
-        within = moves <= reaches
         costs = np.where(within, moves, 2 * moves[within].max(initial=0) + 1e-300)
-        new, old = linear_sum_assignment(costs)
-        ids[new] = np.where(within[new, old], last.ids[old], -1)
+        rows, columns = linear_sum_assignment(costs)
+        ids[new[rows]] = np.where(within[rows, columns], last.ids[old[columns]], -1)
     fresh = np.flatnonzero(ids < 0)
-    first_id = 0 if last is None else last.next_id
-    ids[fresh[np.lexsort(centers[fresh].T[::-1])]] = first_id + np.arange(len(fresh))
-    return Tracks(ids, centers, spreads, first_id + len(fresh))
+    ids[fresh[np.lexsort(centers[fresh].T[::-1])]] = next_id + np.arange(len(fresh))
+    return Tracks(ids, centers, spreads)

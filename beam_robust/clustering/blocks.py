@@ -1,0 +1,55 @@
+"""Rows of one key and window, with their features as a matrix."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from .formats import Rows, pack, unpack, unpack_rows
+
+
+class Block(NamedTuple):
+    """Valid rows, with times in microseconds. Few `rows` come out again, so they stay packed."""
+
+    key: Any
+    times: np.ndarray
+    points: np.ndarray
+    rows: bytes
+
+    def to_bytes(self) -> bytes:
+        return pack((self.key, self.times.tobytes(), self.points.tobytes(), self.rows))
+
+    @classmethod
+    def from_bytes(cls, data: bytes, n_features: int) -> "Block":
+        key, times, points, rows = unpack(data)
+        # numba would compile each kernel a second time for a read-only array.
+        matrix = np.frombuffer(points).reshape(-1, n_features).copy()
+        return cls(key, np.frombuffer(times, np.int64), matrix, rows)
+
+
+def select_rows(blocks: Sequence[Block], chosen: np.ndarray) -> Iterator[tuple[np.ndarray, Rows]]:
+    """The rows that a mask over all the blocks chooses, with their positions in that mask.
+
+    Batches of different schemas come out apart.
+    """
+    by_schema: dict[pa.Schema | None, list[tuple[np.ndarray, Rows]]] = defaultdict(list)
+    bounds = np.cumsum([0, *(len(block.times) for block in blocks)])
+    positions = np.flatnonzero(chosen)
+    cuts = np.searchsorted(positions, bounds)
+    for at in np.flatnonzero(np.diff(cuts)):
+        wanted, rows = positions[cuts[at] : cuts[at + 1]], unpack_rows(blocks[at].rows)
+        schema = None if isinstance(rows, list) else rows.schema
+        by_schema[schema].append((wanted, take(rows, wanted - bounds[at])))
+    for schema, parts in by_schema.items():
+        places, pieces = zip(*parts, strict=True)
+        joined = list(chain(*pieces)) if schema is None else pa.concat_batches(pieces)
+        yield np.concatenate(places), joined
+
+
+def take(rows: Rows, positions: np.ndarray) -> Rows:
+    if isinstance(rows, list):
+        return [rows[position] for position in positions.tolist()]
+    return rows.take(positions)

@@ -1,0 +1,42 @@
+"""The bytes that cross a shuffle and rest in a runner's state.
+
+A version byte, then a pickle of built-in values, numpy arrays and the user's own keys and rows.
+It names no class of this package, so that a later release can open it. Never read it from a file.
+"""
+
+import pickle
+from typing import Any
+
+import cloudpickle
+import pyarrow as pa
+
+_VERSION = 1
+
+Rows = list[Any] | pa.RecordBatch
+
+
+def pack(values: Any) -> bytes:
+    return bytes([_VERSION]) + cloudpickle.dumps(values, protocol=5)
+
+
+def unpack(data: bytes) -> Any:
+    if data[0] != _VERSION:
+        raise ValueError(
+            f"this clustering state has format {data[0]}, and this release of beam-robust reads "
+            f"format {_VERSION}; run the release that wrote it, or a later one"
+        )
+    return pickle.loads(memoryview(data)[1:])
+
+
+def pack_rows(rows: Rows) -> bytes:
+    if isinstance(rows, list):
+        return pack(rows)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, rows.schema) as writer:
+        writer.write_batch(rows)
+    return pack(sink.getvalue().to_pybytes())
+
+
+def unpack_rows(data: bytes) -> Rows:
+    rows = unpack(data)
+    return rows if isinstance(rows, list) else pa.ipc.open_stream(rows).read_next_batch()

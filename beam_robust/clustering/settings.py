@@ -1,0 +1,71 @@
+"""The options that the transforms and their DoFns share, checked once, and their counters."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from apache_beam.metrics import Metrics
+
+from river_ext._options import whole_number
+from river_ext.cluster.fitting import Options
+
+from ..fleet.options import column_name
+
+COUNTERS = {
+    name: Metrics.counter("beam_robust.ClusterWithOutliers", name)
+    for name in ("windows", "revisions", "clustered", "outliers", "invalid")
+}
+_MAX_SUMMARY = 1_000_000
+_SUMMARY_PER_CLUSTER, _MIN_SUMMARY = 50, 1000
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """See `ClusterWithOutliers`."""
+
+    options: Options
+    features: tuple[str, ...]
+    keyed: bool
+    assignments: bool = False
+    summary_size: int | None = None
+    time_column: str | None = None
+    key_column: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.assignments, bool):
+            raise TypeError(f"assignments must be True or False, not {self.assignments!r}")
+        if self.summary_size is not None:
+            least = max(_MIN_SUMMARY, _SUMMARY_PER_CLUSTER * self.options.n_clusters)
+            whole_number("summary_size", self.summary_size, least, _MAX_SUMMARY)
+        for option, name in (("time", self.time_column), ("key", self.key_column)):
+            if name is not None:
+                column_name(option, name)
+        if self.keyed and self.columnar != (self.key_column is not None):
+            raise ValueError(
+                "key= and time= name columns of Arrow record batches, and each needs the other; "
+                "for (key, row) pairs, leave both out"
+            )
+
+    @property
+    def columnar(self) -> bool:
+        return self.time_column is not None
+
+    def display_data(self) -> dict[str, Any]:
+        """The options as a runner's console shows them."""
+        shown = ("n_clusters", "n_outliers", "algorithm", "scale", "seed")
+        return {
+            **{name: str(getattr(self.options, name)) for name in shown},
+            "features": ", ".join(self.features),
+            "assignments": self.assignments,
+            "summary_size": str(self.summary_size),
+        }
+
+
+def checked_features(features: Iterable[str]) -> tuple[str, ...]:
+    """One or more distinct names, in a fixed order."""
+    if isinstance(features, str | set | frozenset) or not isinstance(features, Iterable):
+        raise TypeError(f"features must be a list of field names, not {features!r}")
+    names = tuple(column_name("each of features", name) for name in features)
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"features must name one or more fields, each once, not {list(names)}")
+    return names

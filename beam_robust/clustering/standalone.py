@@ -1,0 +1,73 @@
+"""The DoFn for pipelines that group their rows themselves."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+
+from river_ext.cluster.fitting import Options, OutlierCount
+
+from ..rows import Invalid, RowError
+from .blocks import Block
+from .features import bounded, point_of
+from .formats import pack_rows
+from .in_memory import fit_blocks
+from .naming import History
+from .output import centers_of, rows_of
+from .results import Pane
+from .settings import COUNTERS, Settings, checked_features
+
+
+class ClusterWithOutliersFn(beam.DoFn):
+    """Clusters each `(key, rows)` of a `GroupByKey`, with the options of `ClusterWithOutliers`.
+
+    `Centers` are its main output; the others are tagged `outliers`, `assignments` and `invalid`.
+    All stay in the group's window. Each group's ids start from 0, and a row's event time is the
+    group's timestamp: the transform sees to both.
+
+    Example:
+        >>> cluster = ClusterWithOutliersFn(3, features=["temp", "wind"])
+        >>> step = beam.ParDo(cluster).with_outputs("outliers", "invalid", main="centers")
+    """
+
+    def __init__(
+        self,
+        n_clusters: int,
+        n_outliers: OutlierCount = "auto",
+        *,
+        features: Sequence[str],
+        scale: bool = False,
+        algorithm: str = "auto",
+        seed: int = 0,
+        assignments: bool = False,
+    ) -> None:
+        options = Options(n_clusters, n_outliers, algorithm, scale, seed)
+        self._settings = Settings(options, checked_features(features), True, assignments)
+
+    def display_data(self) -> dict[str, Any]:
+        return self._settings.display_data()
+
+    def process(
+        self,
+        element: tuple[Any, Iterable[Any]],
+        timestamp: Any = beam.DoFn.TimestampParam,
+        window: Any = beam.DoFn.WindowParam,
+        pane: Any = beam.DoFn.PaneInfoParam,
+    ) -> Iterator[Any]:
+        key, group = element
+        points, rows = [], []
+        for row in group:
+            try:
+                points.append(point_of(row, self._settings.features))
+                rows.append(row)
+            except RowError as error:
+                COUNTERS["invalid"].inc()
+                yield beam.TaggedOutput("invalid", Invalid(key, timestamp, str(error), row))
+        if rows:
+            times = np.full(len(rows), timestamp.micros, np.int64)
+            block = Block(key, times, bounded(points), pack_rows(rows))
+            result = fit_blocks(self._settings, [block], Pane.of(window, pane))
+            result = result._replace(names=History().name(result))
+            yield centers_of(result, self._settings)
+            yield from rows_of(result, self._settings)

@@ -1,0 +1,257 @@
+"""The `ClusterWithOutliers` transforms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.options.pipeline_options import StandardOptions
+from apache_beam.transforms.core import Windowing
+from apache_beam.transforms.trigger import AccumulationMode, DefaultTrigger
+from apache_beam.transforms.window import GlobalWindows, SlidingWindows, WindowFn
+
+from river_ext.cluster.fitting import Options, OutlierCount
+
+from ..fleet.packing import KeepOneCopyFn
+from ..rows import Invalid
+from .in_memory import FitWindowFn
+from .naming import PARCEL, with_names
+from .output import ReportFn
+from .packing import PackBatchesFn, PackRowsFn
+from .records import Assignment, Centers, Clustering
+from .settings import COUNTERS, Settings, checked_features
+from .summarised import cluster_by_summary
+
+
+class _Cluster(beam.PTransform):
+    def __init__(self, settings: Settings, window: WindowFn | beam.WindowInto | None) -> None:
+        super().__init__()
+        if not isinstance(window, WindowFn | beam.WindowInto | None):
+            raise TypeError(
+                "window must be a WindowFn, such as FixedWindows(3600), or a beam.WindowInto, "
+                f"not {window!r}"
+            )
+        self._settings = settings
+        window = beam.WindowInto(window) if isinstance(window, WindowFn) else window
+        self._windowing = None if window is None else window.windowing
+
+    def display_data(self) -> dict[str, Any]:
+        return self._settings.display_data()
+
+    # The labels below are how a runner matches steps after an update. Never change them.
+    def expand(self, rows: Any) -> Any:
+        settings = self._settings
+        windowing = _accumulating(self._windowing or rows.windowing)
+        streaming = not rows.is_bounded or rows.pipeline.options.view_as(StandardOptions).streaming
+        _check_windowing(windowing, rows.is_bounded, streaming, settings)
+        blocks, unreadable = self._pack(rows, windowing)
+        invalid = [self._typed(unreadable, Invalid)]
+
+        if settings.summary_size is None:
+            fit = beam.ParDo(FitWindowFn(settings, streaming=streaming)).with_output_types(PARCEL)
+            fitted = (
+                blocks
+                | "Group" >> beam.GroupByKey()
+                | "Fit" >> fit.with_outputs("invalid", main="results")
+            )
+            invalid.append(_in_global_window(self._typed(fitted.invalid, Invalid), "Refused"))
+            report = beam.ParDo(ReportFn(settings))
+            outputs = with_names(fitted.results, streaming=streaming) | "Report" >> (
+                report.with_outputs("outliers", "assignments", main="centers")
+            )
+            centers, outliers, assignments = outputs.centers, outputs.outliers, outputs.assignments
+        else:
+            centers, outliers, assignments = cluster_by_summary(
+                blocks, settings, streaming=streaming
+            )
+        counted = invalid | "Invalid" >> beam.Flatten() | "CountInvalid" >> beam.Map(_counted)
+        return Clustering(
+            centers=_in_global_window(self._typed(centers, Centers), "Centers"),
+            outliers=_in_global_window(self._typed(outliers, Assignment), "Outliers"),
+            assignments=_in_global_window(self._typed(assignments, Assignment), "Assignments"),
+            invalid=self._typed(counted, Invalid),
+        )
+
+    def _pack(self, rows: beam.PCollection, windowing: Windowing) -> tuple[Any, Any]:
+        """`(key id, block)` pairs in their windows, and unreadable rows in the global window."""
+        if self._settings.columnar or self._windowing is not None:
+            rows = _one_copy(rows, "Rows")
+        pack: beam.ParDo
+        if self._settings.columnar:
+            rows = _in_global_window(rows, "Rows")
+            pack = beam.ParDo(PackBatchesFn(self._settings, windowing))
+        else:
+            if self._windowing is not None:
+                rows |= "Window" >> _window_into(windowing)
+            pack = _ParDoWithWindowing(PackRowsFn(self._settings, windowing), windowing)
+        packed = rows | "Pack" >> pack.with_output_types(PARCEL).with_outputs(
+            "invalid", main="blocks"
+        )
+        blocks = packed.blocks
+        if self._settings.columnar:
+            blocks |= "Window" >> _window_into(windowing)
+        invalid = _one_copy(self._typed(packed.invalid, Invalid), "Invalid")
+        return blocks, _in_global_window(invalid, "Invalid")
+
+    def _typed(self, output: beam.PCollection, record: type) -> beam.PCollection:
+        output.element_type = pa.RecordBatch if self._settings.columnar else record
+        return output
+
+
+class ClusterWithOutliers(_Cluster):
+    """Finds the clusters of each window, and flags the rows that are far from all of them.
+
+    A row is a dict, `beam.Row` or NamedTuple, and its event time is the element's timestamp. The
+    result is a `Clustering` of four PCollections in the global window. Records name their window,
+    and are stamped with its last millisecond.
+
+    The answer does not depend on the arrival order or the bundles. A cluster keeps its id from
+    window to window. Each early or late pane restates its whole window, whatever the accumulation
+    mode. A row whose features are not all finite numbers goes to `invalid`.
+
+    Args:
+        n_clusters: How many centers to find. A window with fewer distinct rows gives fewer.
+        n_outliers: How many rows to flag in a window: a count, a share in [0, 1), or `"auto"`,
+            which flags next to none in a clean window.
+        features: The numeric fields to cluster by.
+        scale: Measure each feature in units of its robust spread. Centers stay in your units.
+        algorithm: As in `river_ext.KMeansWithOutliers`.
+        seed: As in `river_ext.KMeansWithOutliers`.
+        assignments: Also put out every row with its cluster.
+        summary_size: Cluster each window in parallel, on a summary of this many rows; 20,000 is
+            plenty for 20 clusters. Without it, one worker holds a window, of at most 10 million
+            rows and 100 million values.
+        time: The column of event times. Naming it selects the columnar path, where the input and
+            the outputs are Arrow record batches.
+        window: A `WindowFn`, or a `beam.WindowInto` with its trigger and allowed lateness. The
+            default is the input's windowing.
+
+    Example:
+        >>> def reading(i):
+        ...     temp = 900 if i == 7 else (20 if i % 2 else 60) + i % 5
+        ...     return beam.window.TimestampedValue({"temp": temp}, i)
+        >>> with beam.Pipeline("FnApiRunner") as pipeline:
+        ...     rows = pipeline | beam.Create(range(200)) | beam.Map(reading)
+        ...     hourly = rows | beam.WindowInto(beam.window.FixedWindows(3600))
+        ...     report = hourly | ClusterWithOutliers(2, features=["temp"])
+        ...     _ = report.outliers | beam.Map(lambda outlier: print(outlier.row))
+        {'temp': 900}
+    """
+
+    def __init__(
+        self,
+        n_clusters: int,
+        n_outliers: OutlierCount = "auto",
+        *,
+        features: Sequence[str],
+        scale: bool = False,
+        algorithm: str = "auto",
+        seed: int = 0,
+        assignments: bool = False,
+        summary_size: int | None = None,
+        time: str | None = None,
+        window: WindowFn | beam.WindowInto | None = None,
+    ) -> None:
+        options = Options(n_clusters, n_outliers, algorithm, scale, seed)
+        names = checked_features(features)
+        super().__init__(Settings(options, names, False, assignments, summary_size, time), window)
+
+
+class ClusterWithOutliersPerKey(_Cluster):
+    """`ClusterWithOutliers` for each key on its own, with its own cluster ids.
+
+    The input is `(key, row)` pairs, or record batches if `key` and `time` name their columns.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int,
+        n_outliers: OutlierCount = "auto",
+        *,
+        features: Sequence[str],
+        scale: bool = False,
+        algorithm: str = "auto",
+        seed: int = 0,
+        assignments: bool = False,
+        summary_size: int | None = None,
+        key: str | None = None,
+        time: str | None = None,
+        window: WindowFn | beam.WindowInto | None = None,
+    ) -> None:
+        options = Options(n_clusters, n_outliers, algorithm, scale, seed)
+        names = checked_features(features)
+        settings = Settings(options, names, True, assignments, summary_size, time, key)
+        super().__init__(settings, window)
+
+
+class _ParDoWithWindowing(beam.ParDo):
+    """Changes how panes accumulate. `WindowInto` would also assign the windows a second time."""
+
+    def __init__(self, fn: beam.DoFn, windowing: Windowing) -> None:
+        super().__init__(fn)
+        self._output_windowing = windowing
+
+    def get_windowing(self, inputs: Any) -> Windowing:
+        return self._output_windowing
+
+
+def _accumulating(windowing: Windowing) -> Windowing:
+    """A late row clustered alone would be its own center, so a pane holds all its window's rows.
+
+    The global window has no end, and keeps its mode.
+    """
+    if isinstance(windowing.windowfn, GlobalWindows) or _fires_once(windowing):
+        return windowing
+    return Windowing(
+        windowing.windowfn,
+        windowing.triggerfn,
+        AccumulationMode.ACCUMULATING,
+        allowed_lateness=windowing.allowed_lateness,
+    )
+
+
+def _fires_once(windowing: Windowing) -> bool:
+    return windowing.triggerfn == DefaultTrigger() and windowing.allowed_lateness == 0
+
+
+def _check_windowing(
+    windowing: Windowing, bounded: bool, streaming: bool, settings: Settings
+) -> None:
+    endless = not bounded and isinstance(windowing.windowfn, GlobalWindows)
+    if endless and windowing.triggerfn == DefaultTrigger():
+        raise ValueError(
+            "a stream's global window never ends, so nothing would come out; "
+            "give ClusterWithOutliers a window, such as window=FixedWindows(3600)"
+        )
+    if settings.summary_size is None:
+        return
+    if not _fires_once(windowing):
+        raise ValueError(
+            "summary_size reads each window several times, so it needs the default trigger "
+            "and no allowed lateness"
+        )
+    if streaming and windowing.windowfn.is_merging():
+        raise ValueError("on a stream, summary_size needs fixed or sliding windows, not sessions")
+
+
+def _window_into(windowing: Windowing) -> beam.WindowInto:
+    return beam.WindowInto(windowing, allowed_lateness=windowing.allowed_lateness)
+
+
+def _one_copy(elements: beam.PCollection, name: str) -> beam.PCollection:
+    windowfn = elements.windowing.windowfn
+    if not isinstance(windowfn, SlidingWindows):
+        return elements
+    keep = beam.ParDo(KeepOneCopyFn(windowfn)).with_output_types(elements.element_type or Any)
+    return elements | f"KeepOneCopyOf{name}" >> keep
+
+
+def _in_global_window(elements: beam.PCollection, name: str) -> beam.PCollection:
+    if elements.windowing.is_default():
+        return elements
+    return elements | f"Rewindow{name}" >> beam.WindowInto(GlobalWindows())
+
+
+def _counted(invalid: Any) -> Any:
+    COUNTERS["invalid"].inc(invalid.num_rows if isinstance(invalid, pa.RecordBatch) else 1)
+    return invalid
