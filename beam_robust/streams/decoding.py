@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import apache_beam as beam
 import jiter
 from apache_beam.transforms.window import TimestampedValue
+from apache_beam.typehints.decorators import IOTypeHints
 from apache_beam.utils.timestamp import Timestamp
 
 from beam_robust.rows import Invalid, RowError
@@ -37,7 +38,15 @@ class Messages(NamedTuple):
     invalid: beam.PCollection
 
 
-class DecodeJson(beam.PTransform):
+class GivesMessages(beam.PTransform):
+    """A transform whose result is `Messages`."""
+
+    def default_type_hints(self) -> IOTypeHints:
+        # Beam would read `expand`'s annotation, and warn that it is not a PCollection.
+        return IOTypeHints.empty()
+
+
+class DecodeJson(GivesMessages):
     """Decodes payloads that carry the broker's timestamp. The sources describe the options."""
 
     def __init__(

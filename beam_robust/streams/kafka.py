@@ -7,7 +7,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.kafka import ReadFromKafka, WriteToKafka
 
-from .decoding import DecodeJson, Messages, TimeUnit
+from .decoding import DecodeJson, GivesMessages, Messages, TimeUnit
 from .encoding import to_message
 
 # Offsets live in the runner's checkpoints. An auto-commit could run ahead of them and lose rows.
@@ -18,7 +18,7 @@ _CONSUMER_DEFAULTS = {
 }
 
 
-class ReadJsonFromKafka(beam.PTransform):
+class ReadJsonFromKafka(GivesMessages):
     """Reads a topic that holds one JSON object a message, and gives `Messages`.
 
     The watermark follows the timestamps of the Kafka records, and never passes the wall clock. A

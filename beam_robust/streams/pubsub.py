@@ -5,11 +5,11 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.gcp.pubsub import ReadFromPubSub, WriteToPubSub
 
-from .decoding import DecodeJson, Messages, TimeUnit
+from .decoding import DecodeJson, GivesMessages, Messages, TimeUnit
 from .encoding import to_message
 
 
-class ReadJsonFromPubSub(beam.PTransform):
+class ReadJsonFromPubSub(GivesMessages):
     """Reads a subscription that holds one JSON object a message, and gives `Messages`.
 
     The watermark follows the messages' publish times. A row's own time field cannot move it.
