@@ -1,0 +1,80 @@
+"""One model for each turbine and an anomaly report for each window, from Kafka to Kafka.
+
+    python -m pipelines.kafka_fleet --servers HOST:9092 --topic readings [Beam's options]
+
+A message is a JSON object: {"turbine": "T7", "at": 1767225600.5, "wind": 7.1, "temp": 4.0,
+"power": 812.0}. Each output goes to a topic of its own, such as `readings.outliers`.
+"""
+
+import argparse
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from beam_robust import ClusterWithOutliers, LearnPerKey
+from beam_robust.streams import ReadJsonFromKafka, WriteJsonToKafka
+from river_ext import RobustLinearRegression
+
+
+def status_count(count: tuple[str, int], window: Any = beam.DoFn.WindowParam) -> dict[str, Any]:
+    return {"window_start": window.start, "status": count[0], "rows": count[1]}
+
+
+def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
+    messages = pipeline | "Read" >> ReadJsonFromKafka(args.servers, args.topic, time="at")
+    windows = beam.window.FixedWindows(args.window)
+
+    fleet = (
+        messages.rows
+        | "Key" >> beam.WithKeys(lambda row: row.get("turbine"))
+        | "Learn"
+        >> LearnPerKey(
+            RobustLinearRegression(),
+            target="power",
+            features=["wind", "temp"],
+            allowed_lateness=args.lateness,
+            max_delay=args.max_delay,
+            snapshot_every=args.snapshot_every,
+        )
+    )
+    counts = (
+        fleet.predictions
+        | "Status" >> beam.Map(lambda prediction: prediction.status)
+        | "CountWindows" >> beam.WindowInto(windows)
+        | "Count" >> beam.combiners.Count.PerElement()
+        | "CountRecord" >> beam.Map(status_count)
+    )
+    report = (
+        messages.rows
+        | "ReportWindows" >> beam.WindowInto(windows, allowed_lateness=args.lateness)
+        | "Cluster" >> ClusterWithOutliers(3, features=["wind", "temp"], scale=True)
+    )
+
+    outputs = {
+        **fleet._asdict(),
+        "invalid": (messages.invalid, fleet.invalid) | "AllInvalid" >> beam.Flatten(),
+        "counts": counts,
+        "centers": report.centers,
+        "anomalies": report.outliers,
+        "unclustered": report.invalid,
+    }
+    for name, records in outputs.items():
+        _ = records | f"Write {name}" >> WriteJsonToKafka(args.servers, f"{args.topic}.{name}")
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--servers", required=True, help="the brokers, as host:port")
+    parser.add_argument("--topic", required=True, help="the topic of readings")
+    parser.add_argument("--lateness", type=float, default=60, help="seconds to wait for a row")
+    parser.add_argument("--max-delay", type=float, default=10, help="seconds between updates")
+    parser.add_argument("--snapshot-every", type=float, default=3600, help="seconds")
+    parser.add_argument("--window", type=int, default=3600, help="seconds in each report")
+    args, beam_args = parser.parse_known_args(argv)
+    with beam.Pipeline(options=PipelineOptions(beam_args, streaming=True)) as pipeline:
+        build(pipeline, args)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,188 @@
+"""pipelines/kafka_fleet.py on Kafka and Flink, through two crashes and an update."""
+
+import json
+import math
+import time
+from collections import Counter, defaultdict
+from datetime import datetime
+from types import SimpleNamespace
+
+import apache_beam as beam
+import pytest
+
+import river_ext
+from beam_robust import ClusterWithOutliers
+from beam_robust.streams import to_json
+from tests.beam_robust import runners
+from tests.beam_robust.fleet import streams
+from tests.engine import topics
+from tests.engine.services import KAFKA, wait_for
+from tests.engine.wind_farm import WindFarm
+
+TURBINES = 1000
+LATENESS = 20
+WINDOW = 30
+OUTPUTS = "predictions outliers late invalid models counts centers anomalies unclustered".split()  # noqa: SIM905
+JOB = [
+    "pipelines.kafka_fleet",
+    f"--servers={KAFKA}",
+    "--topic=farm",
+    f"--lateness={LATENESS}",
+    f"--window={WINDOW}",
+    "--snapshot-every=30",
+    "--checkpointing_interval=10000",
+    "--max_bundle_size=20000",
+]
+UNREADABLE = [b"{not json", b"\xff\xfe", None, b'{"turbine": "T1", "at": "2099-01-01", "wind": 1}']
+
+
+def seconds(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+def identity(record):
+    return record["key"], round(seconds(record["event_time"]), 3)
+
+
+def window_of(moment):
+    return moment // WINDOW * WINDOW
+
+
+def plain_loop(rows):
+    """Each row's verdict, and each turbine's last model."""
+    verdicts, models = {}, defaultdict(river_ext.RobustLinearRegression)
+    for row in sorted(rows, key=lambda row: row["at"]):
+        features = {"wind": row["wind"], "temp": row["temp"]}
+        verdict = models[row["turbine"]].observe_one(features, row["power"])
+        verdicts[row["turbine"], row["at"]] = verdict
+    return verdicts, {key: json.loads(to_json(model.to_dict())) for key, model in models.items()}
+
+
+@pytest.fixture(scope="module")
+def run(flink):
+    """Plays the whole story once. The input topic is never closed, and the job never drains."""
+    # Compiles the kernels here, once, and not in every worker.
+    cluster_in_batch([{"at": at, "wind": at % 3, "temp": at % 7} for at in range(WINDOW)])
+    streams.learn(streams.bounded(streams.readings()))
+
+    topics.create("farm", *(f"farm.{name}" for name in OUTPUTS))
+    read = {name: topics.Reader(f"farm.{name}").records for name in OUTPUTS}
+    farm = WindFarm("farm", TURBINES)
+
+    def predicted():
+        job.client.check_alive()
+        return len({(record["key"], record["event_time"]) for record in read["predictions"]()})
+
+    def crash(kill, restores):
+        # Some rows wait in the checkpoint, some come after it, and some while the job is down.
+        before = predicted()
+        farm.send_wave(5)
+        job.wait_for_checkpoint()
+        farm.send_wave(5)
+        wait_for(lambda: predicted() > before, "the job to be busy")
+        kill()
+        farm.send_wave(5)
+        wait_for(lambda: job.checkpoints()["restored"] >= restores, "a restore")
+        wait_for(lambda: predicted() >= len(farm.rows), "the job to catch up")
+
+    with flink.job("first", *JOB, "--max-delay=10") as job:
+        farm.send_wave(35)
+        farm.send(UNREADABLE)
+        wait_for(lambda: predicted() >= len(farm.rows), "the first predictions")
+        crash(flink.kill_python_worker, restores=1)
+        crash(flink.kill_and_replace_task_manager, restores=job.checkpoints()["restored"] + 1)
+        farm.send_wave(5)
+        savepoint = job.stop_with_savepoint()
+
+    farm.send_wave(5)
+    with flink.job("updated", *JOB, "--max-delay=5", f"--savepoint_path={savepoint}") as job:
+        verdicts, models = plain_loop(farm.rows)
+        wait_for(lambda: predicted() >= len(farm.rows), "the last predictions")
+        straggler = farm.rows[0] | {"at": farm.rows[0]["at"] - 0.0005}
+        farm.send([json.dumps(straggler).encode()])
+        last_window = window_of(max(row["at"] for row in farm.rows) + LATENESS)
+        wait_for(lambda: time.time() > last_window + WINDOW + LATENESS, "the windows to end")
+        # A barrier follows the watermark, and a checkpoint flushes the sinks. Each of the steps
+        # in a row may hold the watermark for one bundle.
+        for _ in range(2):
+            job.wait_for_checkpoint()
+        assert job.state() == "RUNNING"
+        outputs = {name: records() for name, records in read.items()}
+    return SimpleNamespace(
+        rows=farm.rows, straggler=straggler, verdicts=verdicts, expected_models=models, **outputs
+    )
+
+
+def cluster_in_batch(rows):
+    def build(pipeline):
+        stamp = beam.FlatMap(lambda _: (beam.window.TimestampedValue(r, r["at"]) for r in rows))
+        windows = beam.window.FixedWindows(WINDOW)
+        cluster = ClusterWithOutliers(3, features=["wind", "temp"], scale=True, window=windows)
+        return (pipeline | beam.Impulse() | stamp | cluster)._asdict()
+
+    return runners.run(build)
+
+
+def final_reports(run):
+    fullest_last = sorted(run.centers, key=lambda report: report["n_rows"])
+    return {seconds(report["window_start"]): report for report in fullest_last}
+
+
+def test_no_row_is_missing(run):
+    assert len(run.verdicts) == len(run.rows) == 75 * TURBINES
+    assert set(map(identity, run.predictions)) == set(run.verdicts)
+
+
+def test_every_prediction_is_the_plain_loops_even_when_written_twice(run):
+    print(f"{len(run.predictions) - len(run.rows)} predictions were written twice")
+    for record in run.predictions:
+        verdict = run.verdicts[identity(record)]
+        expected = None if math.isnan(verdict.prediction) else verdict.prediction
+        assert (record["prediction"], record["status"]) == (expected, verdict.status), record
+
+
+def test_every_final_model_is_the_plain_loops(run):
+    latest = {record["key"]: record["value"] for record in run.models}
+    assert len(latest) == TURBINES
+    assert [key for key, model in run.expected_models.items() if latest[key] != model] == []
+
+
+def test_outliers_are_the_filtered_rows(run):
+    filtered = {row for row, verdict in run.verdicts.items() if verdict.status == "filtered"}
+    assert len(filtered) > TURBINES / 10
+    assert {(o["row"]["turbine"], o["row"]["at"]) for o in run.outliers} == filtered
+
+
+def test_a_window_after_the_transform_counts_every_row_once(run):
+    by_window = {(count["window_start"], count["status"]): count["rows"] for count in run.counts}
+    totals = Counter()
+    for (_, status), rows in by_window.items():
+        totals[status] += rows
+    assert totals == Counter(verdict.status for verdict in run.verdicts.values())
+
+
+def test_a_late_row_is_set_aside_with_a_prediction(run):
+    assert run.late
+    for record in run.late:
+        assert record["row"] == run.straggler
+        assert record["prediction"] is not None
+
+
+def test_unreadable_messages_are_set_aside(run):
+    texts = {(message or b"").decode(errors="backslashreplace") for message in UNREADABLE}
+    assert {record["row"] for record in run.invalid} == texts
+    assert run.unclustered == []
+
+
+def test_each_windows_report_is_that_of_a_batch_job(run):
+    reports, batch = final_reports(run), cluster_in_batch(run.rows)
+    sizes = Counter(window_of(row["at"]) for row in run.rows)
+    assert {start: report["n_rows"] for start, report in reports.items()} == sizes
+    for expected in batch.centers:
+        report = reports[float(expected.window_start)]
+        assert sorted(report["centers"]) == sorted(expected.centers)
+        assert report["n_outliers"] == expected.n_outliers
+
+    hot = {(row["turbine"], row["at"]) for row in run.rows if row["temp"] > 100}
+    assert hot
+    assert hot <= {(a["row"]["turbine"], a["row"]["at"]) for a in run.anomalies}

@@ -1,0 +1,120 @@
+"""What can be checked of the Dataflow job with no cloud: its graph, and its code on a worker."""
+
+import argparse
+import contextlib
+import json
+import os
+import random
+import subprocess
+import sys
+import sysconfig
+from datetime import datetime
+from pathlib import Path
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.portability import common_urns
+from apache_beam.portability.api.beam_runner_api_pb2 import ParDoPayload
+
+import river_ext
+from pipelines import pubsub_to_bigquery as job
+from tests.engine.services import ROOT
+
+COLUMN_TYPES = {"STRING": str, "TIMESTAMP": str, "FLOAT": int | float}
+
+
+def graph():
+    # The pipeline is never run, so no client is made.
+    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([], streaming=True))
+    subscription = "projects/windfarm/subscriptions/readings"
+    job.build(pipeline, argparse.Namespace(subscription=subscription, dataset="windfarm:fleet"))
+    return list(pipeline.to_runner_api().components.transforms.values())
+
+
+def test_the_graph_builds_with_the_same_names_each_time():
+    steps = graph()
+    names = {step.unique_name for step in steps}
+    assert names == {step.unique_name for step in graph()}
+    assert {f"Write {table}" for table in job.TABLES} <= names
+    assert common_urns.composites.PUBSUB_READ.urn in {step.spec.urn for step in steps}
+
+
+def test_the_fleet_uses_only_kinds_of_state_that_dataflow_has():
+    kinds = {
+        spec.WhichOneof("spec")
+        for step in graph()
+        if step.unique_name.startswith("Learn/")
+        and step.spec.urn == common_urns.primitives.PAR_DO.urn
+        for spec in ParDoPayload.FromString(step.spec.payload).state_specs.values()
+    }
+    assert kinds == {"bag_spec", "read_modify_write_spec"}
+
+
+def install_wheel(folder):
+    """A new environment with the wheel. It borrows the dependencies, but not the source tree."""
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder / "dist"],
+        cwd=ROOT,
+        check=True,
+    )
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+    python = folder / "venv/bin/python"
+    install = ["--python", python, "install", "--quiet", "--no-deps", "--no-index"]
+    subprocess.run([sys.executable, "-m", "pip", *install, *folder.glob("dist/*.whl")], check=True)
+    (packages,) = folder.glob("venv/lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    return python
+
+
+@contextlib.contextmanager
+def read_only(folder):
+    """A mount, since permissions do not stop root."""
+    subprocess.run(["mount", "--bind", "-o", "ro", folder, folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_the_wheel_runs_in_a_clean_worker_from_a_read_only_install(tmp_path):
+    rng = random.Random(0)
+    rows = []
+    for second in range(200):
+        wind, temp = rng.uniform(0, 20), rng.gauss(10, 5)
+        power = -9999 if second == 150 else 50 * wind - temp + rng.gauss(0, 1)
+        at = 1_700_000_000 + second
+        rows.append({"turbine": 7, "at": at, "wind": wind, "temp": temp, "power": power})
+    bad = ["{not json", json.dumps(rows[0] | {"turbine": {"an": "object"}})]
+    (tmp_path / "messages").write_text("\n".join([*map(json.dumps, rows[::-1]), *bad]))
+
+    image = tmp_path / "image"
+    python = install_wheel(image)
+    script = Path(__file__).with_name("worker_job.py")
+    command = [python, "-I", script, job.__file__, "messages", "./out-"]
+    environment = {"HOME": str(image), "PATH": os.defpath}
+    with read_only(image), subprocess.Popen(command, cwd=tmp_path, env=environment) as launcher:
+        assert launcher.wait(600) == 0
+
+    def table(name):
+        return list(map(json.loads, (tmp_path / f"out-{name}").read_text().splitlines()))
+
+    (worker,) = table("worker")
+    assert worker["pid"] != launcher.pid
+    assert not worker["writable"]
+    assert all(Path(file).is_relative_to(image) for file in worker["files"])
+
+    for name, columns in job.TABLES.items():
+        for row in table(name):
+            assert row.keys() == columns.keys()
+            assert all(isinstance(row[c], COLUMN_TYPES[columns[c]] | None) for c in columns), row
+            assert datetime.fromisoformat(row["event_time"]).year > 2000
+
+    model = river_ext.RobustLinearRegression()
+    loop = [model.observe_one({"wind": r["wind"], "temp": r["temp"]}, r["power"]) for r in rows]
+    predictions = sorted(table("predictions"), key=lambda row: row["event_time"])
+    assert [row["status"] for row in predictions] == [verdict.status for verdict in loop]
+    assert predictions[-1]["prediction"] == loop[-1].prediction
+    assert rows[150] in [json.loads(outlier["row"]) for outlier in table("outliers")]
+    assert len(table("invalid")) == len(bad)
+    (stored,) = table("models")
+    assert river_ext.from_dict(json.loads(stored["snapshot"])).to_dict() == model.to_dict()

@@ -1,0 +1,38 @@
+"""Writing to and reading from the test broker."""
+
+import json
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from tests.engine.services import KAFKA
+
+PARTITIONS = 2
+_CLIENT = {"bootstrap.servers": KAFKA, "log_level": 2}
+
+
+def create(*names: str) -> None:
+    admin = AdminClient(_CLIENT)
+    for created in admin.create_topics([NewTopic(name, PARTITIONS) for name in names]).values():
+        created.result()
+
+
+def producer() -> Producer:
+    return Producer(_CLIENT | {"queue.buffering.max.messages": 0})
+
+
+class Reader:
+    """Everything that has been written to a topic so far."""
+
+    def __init__(self, topic: str) -> None:
+        self._consumer = Consumer(_CLIENT | {"group.id": "tests", "enable.auto.commit": False})
+        self._consumer.assign(
+            [TopicPartition(topic, number, OFFSET_BEGINNING) for number in range(PARTITIONS)]
+        )
+        self._records: list[Any] = []
+
+    def records(self) -> list[Any]:
+        while messages := self._consumer.consume(10_000, timeout=0.2):
+            self._records += [json.loads(message.value()) for message in messages]
+        return self._records

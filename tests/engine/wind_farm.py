@@ -1,0 +1,56 @@
+"""Readings of many turbines, sent to Kafka as they happen and out of order."""
+
+import json
+import random
+import time
+
+from tests.engine import topics
+
+# A wave covers the last SPAN seconds before it is sent.
+SPAN = 4
+
+
+class WindFarm:
+    """Keeps every row that it has sent in `rows`."""
+
+    def __init__(self, topic: str, turbines: int) -> None:
+        self.rows: list[dict] = []
+        self._topic = topic
+        self._turbines = turbines
+        self._random = random.Random(0)
+        self._producer = topics.producer()
+        self._sent_until = 0.0
+
+    def send_wave(self, rows_each: int, *, pause: float = 2) -> None:
+        """Shuffled, and in two halves, so that a turbine's rows are out of order across bundles."""
+        time.sleep(max(0, self._sent_until + SPAN - time.time()))
+        self._sent_until = time.time()
+        first = round((self._sent_until - SPAN) * 1000) + 1
+        wave = [
+            self._reading(turbine, millisecond / 1000)
+            for turbine in range(self._turbines)
+            for millisecond in self._random.sample(range(first, first + SPAN * 1000 - 1), rows_each)
+        ]
+        self._random.shuffle(wave)
+        self.rows += wave
+        messages = [json.dumps(row).encode() for row in wave]
+        self.send(messages[::2])
+        time.sleep(pause)
+        self.send(messages[1::2])
+
+    def send(self, messages: list[bytes | None]) -> None:
+        """Spread over the partitions, so that no partition holds a turbine's rows in order."""
+        for index, message in enumerate(messages):
+            self._producer.produce(self._topic, message, partition=index % topics.PARTITIONS)
+        assert self._producer.flush(60) == 0
+
+    def _reading(self, turbine: int, moment: float) -> dict:
+        gauss, chance = self._random.gauss, self._random.random()
+        wind, temp = self._random.choice([(3, 20), (9, 10), (15, 0)])
+        wind, temp = gauss(wind, 0.5), gauss(temp, 1)
+        power = (50 + turbine % 7) * wind - temp + gauss(0, 1)
+        if chance < 0.01:
+            power = -9999.0
+        elif chance < 0.012:
+            temp = gauss(900, 100)
+        return {"turbine": f"T{turbine}", "at": moment, "wind": wind, "temp": temp, "power": power}
