@@ -1,4 +1,4 @@
-"""Giving clusters ids that last from window to window. This is the one step that sees all windows."""
+"""Giving clusters ids that last from window to window."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

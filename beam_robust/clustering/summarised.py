@@ -13,7 +13,8 @@ from typing import Any
 
 import apache_beam as beam
 import numpy as np
-from apache_beam.transforms.window import GlobalWindows, TimestampedValue
+from apache_beam.transforms.window import GlobalWindows
+from apache_beam.utils.windowed_value import WindowedValue
 
 from river_ext.cluster.mergeable import Histogram, Sample
 from river_ext.cluster.tracking import Extents
@@ -82,10 +83,7 @@ class _Flagging(_Pass):
         placement = model.place(points)
         yield Extents.of(points, placement.labels, model.centers, ~placement.flagged)
         placed = placed_rows([block], points, model, placement, self.settings.assignments)
-        for output in rows_of(known._replace(placed=placed), self.settings):
-            yield beam.TaggedOutput(
-                output.tag, TimestampedValue(output.value, known.pane.timestamp)
-            )
+        yield from rows_of(known._replace(placed=placed), self.settings)
 
     def merge(self, parts: list[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:
         return tuple(np.sum(arrays, axis=0) for arrays in zip(*parts, strict=True))
@@ -110,8 +108,11 @@ class _GatherFn(beam.DoFn):
         packed = None if results is None else self._find(results, name, window)
         known: Any = packed and Result.from_bytes(packed)
         for output in self._step.gather(block, known):
-            tagged = isinstance(output, beam.TaggedOutput)
-            yield output if tagged else (name, pack(((block.key, packed), tuple(output))))
+            if isinstance(output, beam.TaggedOutput):
+                stamped = WindowedValue(output.value, known.pane.timestamp, [window])
+                yield beam.TaggedOutput(output.tag, stamped)
+            else:
+                yield name, pack(((block.key, packed), tuple(output)))
 
     def _find(self, results: Any, name: str, window: Any) -> bytes:
         """The result of the block's window, or of the session that it was merged into."""
@@ -168,9 +169,8 @@ def _by_slot(name: str, data: bytes, merging: bool = False) -> PARCEL:
     return _slot(name, pane, merging), pack((pane.start, pane.end, data))
 
 
-def _centers(element: PARCEL, settings: Settings) -> TimestampedValue:
-    result = Result.from_bytes(element[1])
-    return TimestampedValue(centers_of(result, settings), result.pane.timestamp)
+def _centers(element: PARCEL, settings: Settings) -> Any:
+    return centers_of(Result.from_bytes(element[1]), settings)
 
 
 # The labels below are how a runner matches steps after an update. Never change them.

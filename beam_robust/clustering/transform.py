@@ -200,8 +200,11 @@ def _accumulating(windowing: Windowing) -> Windowing:
 
     The global window has no end, and keeps its mode.
     """
-    if isinstance(windowing.windowfn, GlobalWindows) or _fires_once(windowing):
+    if isinstance(windowing.windowfn, GlobalWindows):
         return windowing
+    # The timestamp combiner is left out too: a result is due at the end of its window.
+    if _fires_once(windowing):
+        return Windowing(windowing.windowfn)
     return Windowing(
         windowing.windowfn,
         windowing.triggerfn,
