@@ -3,7 +3,9 @@
 Beam and the jobs are imported only once a command runs, so that `--help` is quick.
 """
 
+import atexit
 import contextlib
+import gc
 import logging
 import warnings
 from collections.abc import Callable, Iterator
@@ -148,6 +150,9 @@ def main() -> None:
     file system that Beam knows; kafka://HOST:PORT/TOPIC; or pubsub://projects/P/subscriptions/S.
     """
     logging.basicConfig(level=logging.CRITICAL)  # Beam logs even while it is being imported.
+    # Searching the libraries' objects for garbage, as they load and at exit, costs over a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 @main.command(cls=BeamCommand, epilog=_EPILOG)

@@ -83,8 +83,9 @@ def run_demo(*, output: str, file_format: str, beam_args: Sequence[str]) -> None
             with progress.showing("Running river for comparison"):
                 weather = database.sql(_WEATHER, params={"path": str(path)}).to_arrow_table()
                 database.register("baselines", pa.Table.from_pylist(list(_baselines(weather))))
-            errors = database.sql(_ERRORS, params=learned.tables).to_arrow_table().to_pylist()
-            spikes = database.execute(_WORST_PREDICTION, learned.tables).fetchall()
+            judged = {"predictions": learned.tables["predictions"]}
+            errors = database.sql(_ERRORS, params=judged).to_arrow_table().to_pylist()
+            spikes = database.execute(_WORST_PREDICTION, judged).fetchall()
             points = {"assignments": clustered.tables["assignments"]}
             strays = database.execute(_WORST_POINT, points).fetchall()
 

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
+from numba.core import event
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
@@ -21,6 +22,22 @@ def advance(stage: str, rows: int) -> None:
     _rows[stage] += rows
 
 
+class _Compiling(event.Listener):
+    """Knows whether numba is at work, which makes the first run slow."""
+
+    depth = 0
+
+    def on_start(self, _: event.Event) -> None:
+        self.depth += 1
+
+    def on_end(self, _: event.Event) -> None:
+        self.depth -= 1
+
+
+_compiling = _Compiling()
+event.register("numba:compile", _compiling)
+
+
 @contextlib.contextmanager
 def showing(activity: str) -> Iterator[None]:
     """Shows what is going on until the block ends."""
@@ -30,7 +47,8 @@ def showing(activity: str) -> Iterator[None]:
 
     def line() -> str:
         counts = [f"{rows:,} rows {stage}" for stage, rows in list(_rows.items()) if rows]
-        return f"{activity}: {', '.join([*counts, f'{time.monotonic() - start:.0f} s'])}"
+        remark = " (compiling, on the first run only)" if _compiling.depth else ""
+        return f"{activity}: {', '.join([*counts, f'{time.monotonic() - start:.0f} s'])}{remark}"
 
     if console.is_terminal:
         spinner = Spinner("dots")

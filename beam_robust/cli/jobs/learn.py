@@ -90,10 +90,10 @@ class Learn:
                 for output, records in outputs
             ]
         models = fleet.models | "Snapshots" >> beam.MapTuple(_model_batch)
-        return Results([*outputs, (Output("models", _MODELS), models)], fleet.invalid, outputs[:1])
+        return Results([*outputs, (Output("models", _MODELS), models)], fleet.invalid, outputs[:2])
 
     def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> str:
-        return learn_report(summary, predictions=tables["predictions"])
+        return learn_report(summary, predictions=tables["predictions"], outliers=tables["outliers"])
 
 
 def _read_models(folder: str, keyed: bool) -> Iterator[tuple[str | None, dict[str, Any]]]:

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_robust.cli import console, progress
 from beam_robust.cli.errors import UserError
 from beam_robust.cli.jobs.base import Job
 from beam_robust.cli.jobs.pipeline import add_batch_job, add_live_job
+from beam_robust.cli.jobs.spill import GroupOnDisk
 from beam_robust.cli.reading import files
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.request import Request
@@ -27,8 +29,6 @@ from beam_robust.cli.writing.folder import REPORT, SUMMARY, OutputFolder
 from beam_robust.cli.writing.parts import PartFile
 from beam_robust.cli.writing.tally import Tally
 
-# Beam's own default would first try to download Prism.
-_LOCAL_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
 _SUMMARY_VERSION = 1
 _MOST_REASONS = 20
 
@@ -110,9 +110,16 @@ class Run:
 
     @contextlib.contextmanager
     def _pipeline(self) -> Iterator[beam.Pipeline]:
-        runner = self.options.view_as(StandardOptions).runner or _LOCAL_RUNNER
-        with progress.showing("Running"), beam.Pipeline(runner, self.options) as pipeline:
+        # Beam's own default would first try to download Prism.
+        runner = self.options.view_as(StandardOptions).runner or FnApiRunner()
+        with (
+            progress.showing("Running"),
+            tempfile.TemporaryDirectory() as scratch,
+            beam.Pipeline(runner, self.options) as pipeline,
+        ):
             yield pipeline
+            if isinstance(pipeline.runner, FnApiRunner):
+                pipeline.replace_all([GroupOnDisk(scratch)])
 
     def _summary(self, plan: Plan, tally: Tally) -> dict[str, Any]:
         request = self.request

@@ -25,6 +25,8 @@ def open_tables(**tables: Paths) -> Iterator[Database]:
     ):
         db.execute("SET enable_progress_bar = false")
         for name, paths in tables.items():
+            if not paths:
+                continue
             files = sorted(glob.escape(os.fspath(path)) for path in paths)
             db.execute(f"SET VARIABLE {name} = $files", {"files": files})
             db.execute(f"""

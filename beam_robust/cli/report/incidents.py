@@ -29,10 +29,10 @@ def find_incidents(db: Database) -> Record:
             SELECT key, min(time) AS start, max(time) AS stop, count(*) AS n_rows,
                 min(position) AS first_position, max(position) AS last_position,
                 sum(ln(least(greatest(score, 1), 1e6))) AS severity,
-                arg_max({actual: actual, expected: expected, feature: feature, time: time},
-                        (score, -position)) AS peak,
-                CASE WHEN bool_or(reason = 'level shift') THEN 'level shift'
-                     WHEN 2 * count_if(reason = 'stuck value') > count(*) THEN 'stuck value'
+                arg_max({actual: actual, expected: expected, feature: feature, time: time,
+                         score: score}, (score, -position)) AS peak,
+                CASE WHEN 2 * count_if(reason = 'stuck value') > count(*) THEN 'stuck value'
+                     WHEN bool_or(reason = 'level shift') THEN 'level shift'
                      WHEN count(*) > 2 OR bool_or(reason = 'burst') THEN 'burst'
                      ELSE 'spike' END AS kind
             FROM flagged GROUP BY key, run

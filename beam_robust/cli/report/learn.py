@@ -1,5 +1,6 @@
 """The report of `beam-robust learn`."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,19 +17,22 @@ _POINTS_PER_KEY = 10_000
 _CONTEXT = 40  # rows drawn in full on each side of an incident's start and end
 
 
-def learn_report(summary: Mapping[str, Any], predictions: Paths) -> str:
+def learn_report(summary: Mapping[str, Any], predictions: Paths, outliers: Paths = ()) -> str:
     """Make the page for a `learn` run.
 
     Args:
         summary: The run's `summary.json`.
         predictions: Local Parquet files with the columnar predictions of `LearnPerKey`.
+        outliers: The same for its outliers, whose rows hold the values of the features to blame.
     """
     if not any(summary["rows"].get(status) for status in ("warming", "learned", "filtered")):
         return render("empty.html", summary)
-    with open_tables(predictions=predictions) as db:
+    with open_tables(predictions=predictions, outliers=outliers) as db:
         _make_tables(db, classify=bool(summary["job"].get("classify")))
         incidents = find_incidents(db)
         _note_recoveries(db, incidents["worst"])
+        if outliers:
+            _note_blamed_values(db, incidents["worst"])
         [overall] = records(
             db,
             """SELECT count(*) AS n_keys, weighted_avg(error, n_scored) AS error,
@@ -50,7 +54,7 @@ def _make_tables(db: Database, *, classify: bool) -> None:
         SELECT key, place AS position, epoch_us(event_time) // 1000 AS time, status, score,
             target::DOUBLE AS actual, prediction::DOUBLE AS expected,
             reason::VARCHAR AS reason, feature::VARCHAR AS feature,
-            status = 'filtered' OR coalesce(reason = 'level shift', false) AS flagged
+            status = 'filtered' AS flagged
         FROM predictions;
 
         CREATE VIEW timeline AS FROM stored WHERE status <> 'unlabelled'
@@ -65,10 +69,17 @@ def _make_tables(db: Database, *, classify: bool) -> None:
         """)
         _make_keys(db, classify=classify)
     # A row with no target says nothing about whether an incident is over, so it does not end a run.
+    # A shift is reported on the first row that is learned again, and explains the run before it.
     db.execute("""
         CREATE TABLE flagged AS
-        SELECT *, position - row_number() OVER (ORDER BY position) AS run
-        FROM stored WHERE flagged OR status = 'unlabelled' QUALIFY flagged
+        WITH runs AS (
+            SELECT *, status = 'learned' AS shift,
+                position - shift::INT - count_if(NOT shift) OVER (ORDER BY position) AS run
+            FROM stored WHERE flagged OR status = 'unlabelled' OR reason = 'level shift'
+        )
+        SELECT * REPLACE (if(bool_or(shift) OVER (PARTITION BY key, run)
+                             AND reason <> 'stuck value', 'level shift', reason) AS reason)
+        FROM runs QUALIFY flagged
     """)
 
 
@@ -102,19 +113,37 @@ def _note_recoveries(db: Database, incidents: list[Record]) -> None:
     shifts = records(
         db,
         """
-        SELECT rank, recovered FROM incidents JOIN (
+        SELECT rank, recovered FROM incidents ASOF JOIN (
             SELECT key, position, lead(if(reason = 'recovered', time, NULL))
                 OVER (PARTITION BY key ORDER BY position) AS recovered
             FROM timeline WHERE reason IN ('level shift', 'recovered')
-        ) USING (key)
+        ) AS changes ON incidents.key = changes.key AND last_position < position
         WHERE rank <= $n AND kind = 'level shift'
-            AND position BETWEEN first_position AND last_position
-        ORDER BY position
         """,
         n=len(incidents),
     )
     for shift in shifts:
         incidents[shift["rank"] - 1]["recovered"] = shift["recovered"]
+
+
+def _note_blamed_values(db: Database, incidents: list[Record]) -> None:
+    """Give each incident that blames a feature the value that it had in the worst row."""
+    rows = records(
+        db,
+        """
+        SELECT rank, min(to_json(row)::VARCHAR) AS row
+        FROM (FROM incidents WHERE rank <= $n) AS listed JOIN outliers
+            ON listed.key = outliers.key AND peak.time = epoch_us(event_time) // 1000
+            AND peak.score = score AND peak.feature = feature::VARCHAR
+        GROUP BY rank
+        """,
+        n=len(incidents),
+    )
+    for row in rows:
+        incident = incidents[row["rank"] - 1]
+        value = json.loads(row["row"]).get(incident["peak"]["feature"])
+        if isinstance(value, int | float):
+            incident["blamed_value"] = value
 
 
 def _series(db: Database) -> list[Record]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from importlib import resources
+from pathlib import PurePath
 from typing import Any
 
 import jinja2
@@ -24,7 +25,13 @@ def render(template: str, summary: Mapping[str, Any], **context: Any) -> str:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters.update(
-        number=_number, counted=_counted, percent=_percent, moment=_moment, duration=_duration
+        number=_number,
+        exact="{:,.10g}".format,
+        counted=_counted,
+        percent=_percent,
+        moment=_moment,
+        duration=_duration,
+        file_name=lambda path: PurePath(path).name,
     )
     return environment.get_template(template).render(
         summary=summary, job=summary["job"], plotly_js=_plotly_js, **context

@@ -80,9 +80,14 @@ function drawHeatMap() {
 }
 
 // `show(span)` draws the picked key, at a span {start, stop, at} if one is given.
-async function start(show, firstSpan) {
+async function start(show) {
   const spanOf = ({ start, stop, at }) => start && { start: +start, stop: +stop, at: +at };
-  byId("key").addEventListener("change", () => show());
+  for (const [id, event] of [["key", "change"], ["all", "click"]]) {
+    byId(id)?.addEventListener(event, () => {
+      document.querySelector(".chosen")?.classList.remove("chosen");
+      show();
+    });
+  }
   document.addEventListener("click", (event) => {
     const link = event.target.closest("tr")?.querySelector("a[data-key]");
     if (!link) return;
@@ -99,7 +104,8 @@ async function start(show, firstSpan) {
     }
   });
   const worst = document.querySelector("#incidents a");
-  await show(firstSpan && worst ? spanOf(worst.dataset) : undefined);
+  worst?.closest("tr").classList.add("chosen");
+  await show(worst && spanOf(worst.dataset));
   await drawHeatMap();
   document.body.classList.add("drawn");
 }

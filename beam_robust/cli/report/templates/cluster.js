@@ -115,4 +115,4 @@ function pickWindow(time) {
 
 byId("x").selectedIndex = Math.min(1, data.features.length - 1);
 for (const id of ["x", "y", "window"]) byId(id).addEventListener("input", drawPoints);
-start((span) => Promise.all([pickWindow(span?.at), drawCenters()]), true);
+start((span) => Promise.all([pickWindow(span?.at), drawCenters()]));

@@ -46,10 +46,11 @@ def filtered(target, reason="spike", score=5.0, feature=None):
     }
 
 
-def learn_page(folder, *parts, invalid_reasons=None, **job):
+def learn_page(folder, *parts, invalid_reasons=None, outliers=(), **job):
     """The page of a run that wrote each list of rows to a file of its own."""
     paths = [folder / f"part-{index}.parquet" for index in range(len(parts))]
-    for rows, path in zip(parts, paths, strict=True):
+    outlier_paths = [folder / "outliers.parquet"] if outliers else []
+    for rows, path in zip([*parts, outliers], paths + outlier_paths, strict=False):
         table = pa.Table.from_pylist(rows)
         pq.write_table(table.append_column("event_time", timestamps(table["hour"])), path)
     counts = dict.fromkeys(["learned", "warming", "filtered", "unlabelled", "late"], 0)
@@ -61,7 +62,7 @@ def learn_page(folder, *parts, invalid_reasons=None, **job):
         "rows": {"read": sum(counts.values())} | counts,
         "invalid_reasons": invalid_reasons or {},
     }
-    return Page(learn_report(summary, paths))
+    return Page(learn_report(summary, paths, outlier_paths))
 
 
 def cluster_page(folder, keys=("a",), features=("x", "y"), days=3, outliers=None):

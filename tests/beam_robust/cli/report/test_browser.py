@@ -73,6 +73,10 @@ def test_the_learn_page(tmp_path):
         seen.key = byId("key").value;
         seen.x = byId("series").layout.xaxis.range;
         seen.y = byId("series").layout.yaxis.range;
+        seen.notes = texts("#series .annotation-text");
+        byId("all").click();
+        await pause();
+        seen.whole = byId("series").layout.xaxis.range;
         byId("find").value = "drop table";
         byId("find").dispatchEvent(new Event("input"));
         seen.found = texts("#keys tbody tr:not([hidden]) a");
@@ -83,7 +87,15 @@ def test_the_learn_page(tmp_path):
     assert seen["lines"] >= 2
     assert [moment[:16] for moment in seen["x"]] == ["2024-01-03 14:00", "2024-01-06 22:00"]
     assert 9 < seen["y"][0] < seen["y"][1] < 12
+    assert seen["notes"] == ["1,000,000,000"]
+    assert seen["whole"][0] < "2024-01-01 01" and seen["whole"][1] > "2024-01-09 06"
     assert seen["found"] == [HOSTILE[3]]
+
+
+def test_no_line_bridges_a_long_pause(tmp_path):
+    rows = sensor("a", 100, {hour: {"hour": hour + 5000} for hour in range(50, 100)})
+    steps = 'seen.lines = all("#series .scatterlayer .js-line").length;'
+    assert browse(learn_page(tmp_path, rows), tmp_path, steps)["lines"] == 2 * 2
 
 
 def test_the_cluster_page(tmp_path):

@@ -21,15 +21,41 @@ def fleet():
 
 
 def test_incidents_are_runs_of_flagged_rows_worst_first(tmp_path):
-    shift = "2024-01-03 12:00 for 10 hours back to normal 2024-01-07 06:00"
+    shift = "2024-01-03 12:00 for 9 hours back to normal 2024-01-07 06:00"
     target = "power (target)"
     assert [row[:7] for row in learn_page(tmp_path, fleet()).table("incidents")] == [
         ["stuck value", "stuck", "2024-01-02 00:00 for 2 days", "49", "-9,999", "10.5", target],
-        ["level shift", "shifted", shift, "11", "50", "12", target],
+        ["level shift", "shifted", shift, "10", "50", "12", target],
         ["spike", "spiky", "2024-01-01 05:00", "1", "1,048", "11.5", target],
         ["burst", "windy", "2024-01-01 09:00 for 2 hours", "3", "10", "11.5", "wind"],
         ["spike", "spiky", "2024-01-01 07:00", "1", "20", "11.5", target],
     ]
+
+
+def test_a_shift_explains_only_the_run_before_it(tmp_path):
+    events = {3: filtered(50.0, score=9), 4: UNLABELLED, 5: SHIFT, 6: filtered(99.0), 9: SHIFT}
+    page = learn_page(tmp_path, sensor("a", 12, events))
+    assert [(row[0], row[3]) for row in page.table("incidents")] == [
+        ("level shift", "1"),
+        ("spike", "1"),
+    ]
+
+
+def test_a_sentinel_is_a_stuck_value_shown_in_full_whatever_follows_it(tmp_path):
+    run = {hour: filtered(-99999.992, "stuck value") for hour in range(3, 9)}
+    page = learn_page(tmp_path, sensor("a", 20, run | {9: filtered(50.0, score=2), 10: SHIFT}))
+    [[kind, _, _, rows, actual, *_]] = page.table("incidents")
+    assert (kind, rows, actual) == ("stuck value", "7", "-99,999.992")
+    assert "--sentinel" in page.html
+
+
+def test_the_feature_to_blame_is_shown_with_its_value_in_the_worst_row(tmp_path):
+    events = {hour: filtered(10.0, score=hour, feature="wind") for hour in (5, 6)}
+    rows = sensor("a", 9, events) + sensor("b", 9, events)
+    winds = {5: 700.0, 6: 1048.5, 14: 1.0, 15: -200.0}
+    outliers = [rows[index] | {"row": {"wind": wind}} for index, wind in winds.items()]
+    page = learn_page(tmp_path, rows, outliers=outliers)
+    assert [row[6] for row in page.table("incidents")] == ["wind = 1,048.5", "wind = -200"]
 
 
 def test_a_row_with_no_target_does_not_end_an_incident_and_another_key_does(tmp_path):
@@ -71,7 +97,7 @@ def test_row_counts_add_up(tmp_path):
     assert counts.pop("read") == sum(counts.values()) == 1007
     assert page.table("reasons") == [["4", "no key"], ["3", "no time"]]
     heat = page.data["heat"]
-    assert (np.sum(heat["n_rows"]), np.sum(heat["flagged"])) == (1000, counts["filtered"] + 1)
+    assert (np.sum(heat["n_rows"]), np.sum(heat["flagged"])) == (1000, counts["filtered"])
 
 
 @pytest.mark.parametrize("glitch", [filtered(1e100), {"target": -1e9, "status": "warming"}])
