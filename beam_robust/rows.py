@@ -17,6 +17,7 @@ from apache_beam.utils.timestamp import MAX_TIMESTAMP, Timestamp
 EVENT_TIME = pa.timestamp("us", tz="UTC")
 
 _PLAIN_KEYS = (str, int, float, bytes, type(None), datetime.date, decimal.Decimal, uuid.UUID)
+_PAIRS = (tuple, list)
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -51,7 +52,7 @@ def fields_of(row: Any) -> Mapping[str, Any]:
 
 def split_pair(element: Any) -> tuple[Any, Any]:
     """The key and the row of a keyed element."""
-    if isinstance(element, tuple | list) and len(element) == 2:
+    if isinstance(element, _PAIRS) and len(element) == 2:
         return element[0], element[1]
     raise RowError(f"an element must be a (key, row) pair, not {type(element).__name__}")
 
@@ -62,6 +63,8 @@ def key_id(key: Any) -> str:
     `1`, `1.0`, `True` and `"1"` are four keys. A numpy scalar is the same key as its Python value.
     Stored state is found by this text, so it must never change.
     """
+    if type(key) is str or type(key) is int:
+        return ascii(key)
     if isinstance(key, np.generic):
         key = key.item()
     if isinstance(key, enum.Enum):

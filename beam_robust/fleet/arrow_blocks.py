@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from apache_beam.utils.timestamp import Timestamp
 
 from ..rows import EVENT_TIME
 from .blocks import TEXT_FIELDS, Block
@@ -42,9 +41,9 @@ class ArrowBlock(Block):
             writer.write_batch(self.rows)
         return sink.getvalue()
 
-    @staticmethod
-    def decode_rows(data: memoryview) -> pa.RecordBatch:
-        return pa.ipc.open_stream(pa.py_buffer(data)).read_next_batch()
+    @classmethod
+    def decode(cls, key: Any, times: np.ndarray, data: memoryview) -> Self:
+        return cls(key, times, pa.ipc.open_stream(pa.py_buffer(data)).read_next_batch())
 
     def values(self, name: str) -> list[Any]:
         return self.rows.column(name).to_pylist()
@@ -60,7 +59,7 @@ class ArrowBlock(Block):
 
     def records(
         self, record: Any, columns: Mapping[str, np.ndarray], options: Options
-    ) -> Iterable[tuple[pa.RecordBatch, Timestamp]]:
+    ) -> tuple[Iterable[Any], np.ndarray]:
         target = self.rows.column(options.target)
         fields = {
             "key": self.rows.column(options.key_column)
@@ -81,7 +80,7 @@ class ArrowBlock(Block):
             else:
                 fields[name] = pa.array(column, pa.float64())
         batch = pa.record_batch([fields[name] for name in record._fields], names=record._fields)
-        return [(batch, Timestamp(micros=int(self.times.min())))]
+        return [batch], self.times.min(keepdims=True)
 
 
 def _fitting_schemas(batches: Sequence[pa.RecordBatch]) -> list[pa.Schema]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from apache_beam.utils.timestamp import Timestamp
 
 from .options import Options
 
@@ -46,10 +45,10 @@ class Block(ABC):
     def encode_rows(self) -> bytes:
         """The rows as bytes."""
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def decode_rows(data: memoryview) -> Any:
-        """The reverse of `encode_rows`."""
+    def decode(cls, key: Any, times: np.ndarray, data: memoryview) -> Self:
+        """The block whose rows `encode_rows` gave."""
 
     @abstractmethod
     def values(self, name: str) -> list[Any]:
@@ -62,8 +61,8 @@ class Block(ABC):
     @abstractmethod
     def records(
         self, record: Any, columns: Mapping[str, np.ndarray], options: Options
-    ) -> Iterable[tuple[Any, Timestamp]]:
-        """Output elements, each with its earliest event time, that have the fields of `record`.
+    ) -> tuple[Iterable[Any], np.ndarray]:
+        """Output elements that have the fields of `record`, and the earliest event time in each.
 
         The key, event time, target and row come from the block, the other fields from `columns`.
         """

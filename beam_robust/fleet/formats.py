@@ -88,8 +88,7 @@ def open_parcel(parcel: bytes) -> Any:
         return KeyedModel(key, snapshots.from_bytes(bytes(payload)))
     if kind == _Kind.PICKLED_MODEL:
         return KeyedModel(key, pickle.loads(payload))
-    block = ArrowBlock if kind == _Kind.ARROW else RowBlock
-    return block(key, times, block.decode_rows(payload))
+    return (ArrowBlock if kind == _Kind.ARROW else RowBlock).decode(key, times, payload)
 
 
 def _parcel(kind: _Kind, key: Any, payload: bytes, times: bytes = b"") -> bytes:

@@ -3,15 +3,14 @@
 import copy
 from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, Self
 
 import numpy as np
 from apache_beam.metrics import Metrics
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindow
-from apache_beam.utils.timestamp import Timestamp
-from apache_beam.utils.windowed_value import WindowedValue
+from apache_beam.utils import windowed_value
 
 from river_ext.verdict import Status
 
@@ -152,7 +151,7 @@ class KeyLearner:
             COUNTERS["snapshots"].inc()
             moment = self.now if self.learned_until is None else max(self.now, self.learned_until)
             pair = (self.current.key, models.snapshot_of(self.current.model))
-            yield TaggedOutput("models", WindowedValue(pair, Timestamp(micros=moment), _GLOBAL))
+            yield TaggedOutput("models", windowed_value.create(pair, moment, _GLOBAL))
 
     def _observe(self, block: Block) -> Outputs:
         if self.current is None:
@@ -184,15 +183,10 @@ class KeyLearner:
         if not len(block):
             return
         tag = _TAGS[record]
-        records = block.records(record, columns, self._options)
-        now = Timestamp(micros=self.now)
+        records, times = block.records(record, columns, self._options)
         # The time of an invalid row is not to be trusted, so it does not become its stamp.
-        if record is Invalid or block.times.max() <= self.now:
-            values = (WindowedValue(value, now, _GLOBAL) for value, _ in records)
-        elif block.times.min() >= self.now:
-            values = (WindowedValue(value, moment, _GLOBAL) for value, moment in records)
-        else:
-            values = (WindowedValue(value, max(now, moment), _GLOBAL) for value, moment in records)
+        stamps = repeat(self.now) if record is Invalid else np.maximum(times, self.now).tolist()
+        values = map(windowed_value.create, records, stamps, repeat(_GLOBAL))
         yield from values if tag is None else (TaggedOutput(tag, value) for value in values)
 
 

@@ -56,18 +56,19 @@ class PackRowsFn(beam.DoFn):
         self._by_key: dict[str, tuple[Any, list[int], list[Any]]] = {}
         self._count = 0
 
-    def process(self, element: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Any:
+    # TimestampParam would build an object for every row.
+    def process(self, element: Any, stamped: Any = beam.DoFn.WindowedValueParam) -> Any:
         key, row = None, element
         try:
             key, row = split_pair(element)
             name = key_id(key)
         except RowError as error:
             COUNTERS["invalid"].inc()
-            return [beam.TaggedOutput("invalid", Invalid(key, timestamp, str(error), row))]
+            return [beam.TaggedOutput("invalid", Invalid(key, stamped.timestamp, str(error), row))]
         if name not in self._by_key:
             self._by_key[name] = (_plain(key), [], [])
         _, times, rows = self._by_key[name]
-        times.append(timestamp.micros)
+        times.append(stamped.timestamp_micros)
         rows.append(row)
         self._count += 1
         return self.finish_bundle() if self._count >= _BUFFERED_ROWS else ()
@@ -76,7 +77,7 @@ class PackRowsFn(beam.DoFn):
         by_key = self._by_key
         self.start_bundle()
         for name, (key, times, rows) in by_key.items():
-            for earliest, parcel in formats.block_parcels(RowBlock(key, np.array(times), rows)):
+            for earliest, parcel in formats.block_parcels(RowBlock.of(key, np.array(times), rows)):
                 yield GlobalWindows.windowed_value((name, parcel), Timestamp(micros=earliest))
 
 

@@ -3,10 +3,12 @@
 import contextlib
 import pickle
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
-from itertools import chain, repeat
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
+import apache_beam as beam
 import cloudpickle
 import numpy as np
 from apache_beam.utils.timestamp import Timestamp
@@ -18,27 +20,57 @@ from .options import Options
 _NUMBER_TYPES = {float, int, type(None), np.float64, np.float32, np.int64, np.int32}
 
 
+@dataclass
 class RowBlock(Block):
-    """Holds a list of the user's own row objects."""
+    """Holds a list of the user's rows.
+
+    Attributes:
+        example: One of the rows as it came, if `rows` holds dicts in place of `beam.Row`s or
+            NamedTuples. Those are several times slower to pickle, and few have to be given back.
+    """
+
+    example: Any = None
+
+    @classmethod
+    def of(cls, key: Any, times: np.ndarray, rows: list[Any]) -> Self:
+        """A block of rows as they came."""
+        first = rows[0]
+        if len(rows) > 1 and len(set(map(type, rows))) == 1:
+            if type(first) is beam.Row:
+                return cls(key, times, list(map(vars, rows)), first)
+            if _is_plain_named_tuple(first):
+                named = map(zip, repeat(first._fields), rows)
+                return cls(key, times, list(map(dict, named)), first)
+        return cls(key, times, rows)
+
+    def _as_they_came(self) -> list[Any]:
+        if self.example is None:
+            return self.rows
+        if isinstance(self.example, beam.Row):
+            return [beam.Row(**fields) for fields in self.rows]
+        return [self.example._make(fields.values()) for fields in self.rows]
 
     def __getitem__(self, selection: slice | np.ndarray) -> Self:
         if isinstance(selection, slice):
             rows = self.rows[selection]
         else:
             rows = [self.rows[position] for position in selection.tolist()]
-        return type(self)(self.key, self.times[selection], rows)
+        return type(self)(self.key, self.times[selection], rows, self.example)
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> tuple[Self, list[Self]]:
+        key, example = blocks[0].key, blocks[0].example
         times = np.concatenate([block.times for block in blocks])
-        return cls(blocks[0].key, times, list(chain(*(block.rows for block in blocks)))), []
+        if all(type(block.example) is type(example) for block in blocks):
+            return cls(key, times, [row for block in blocks for row in block.rows], example), []
+        return cls.of(key, times, [row for block in blocks for row in block._as_they_came()]), []
 
     def encode_rows(self) -> bytes:
-        return cloudpickle.dumps(self.rows)
+        return cloudpickle.dumps((self.rows, self.example), 5)
 
-    @staticmethod
-    def decode_rows(data: memoryview) -> list[Any]:
-        return pickle.loads(data)
+    @classmethod
+    def decode(cls, key: Any, times: np.ndarray, data: memoryview) -> Self:
+        return cls(key, times, *pickle.loads(data))
 
     @cached_property
     def _fields(self) -> list[Mapping[str, Any]]:
@@ -57,19 +89,17 @@ class RowBlock(Block):
 
     def records(
         self, record: Any, columns: Mapping[str, np.ndarray], options: Options
-    ) -> Iterable[tuple[Any, Timestamp]]:
-        times = [Timestamp(micros=micros) for micros in self.times.tolist()]
-        fields: dict[str, Iterable[Any]] = {
-            "key": repeat(self.key),
-            "event_time": times,
-            "row": self.rows,
-        }
+    ) -> tuple[Iterable[Any], np.ndarray]:
+        times = map(Timestamp, repeat(0), self.times.tolist())
+        fields: dict[str, Iterable[Any]] = {"key": repeat(self.key), "event_time": times}
+        if "row" in record._fields:
+            fields["row"] = self._as_they_came()
         if "target" in record._fields:
             fields["target"] = self.values(options.target)
         for name, column in columns.items():
             fields[name] = _plain_text(column.tolist()) if name in TEXT_FIELDS else column.tolist()
         rows = zip(*(fields[name] for name in record._fields), strict=False)
-        return zip(map(partial(tuple.__new__, record), rows), times, strict=True)
+        return map(tuple.__new__, repeat(record), rows), self.times
 
     def unreadable(self, fields: Sequence[str]) -> dict[int, str]:
         reasons = {}
@@ -82,6 +112,10 @@ class RowBlock(Block):
             if fields[0] not in present and not any(name in present for name in fields):
                 reasons[position] = f"the row has none of the fields {list(fields)}"
         return reasons
+
+
+def _is_plain_named_tuple(row: Any) -> bool:
+    return isinstance(row, tuple) and hasattr(row, "_make") and not hasattr(row, "__dict__")
 
 
 def _plain_text(values: list[str | None]) -> Iterable[str | None]:
