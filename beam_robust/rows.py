@@ -41,6 +41,15 @@ class RowError(ValueError):
     """Input cannot be read. The message is the `reason` of its `Invalid` record."""
 
 
+def column_name(option: str, name: str) -> str:
+    """Check an option that names one field."""
+    if not isinstance(name, str):
+        raise TypeError(f"{option} must be the name of a field, not {name!r}")
+    if not name:
+        raise ValueError(f"{option} must be the name of a field, not empty")
+    return name
+
+
 def fields_of(row: Any) -> Mapping[str, Any]:
     """The fields of a dict, `beam.Row` or NamedTuple, by name."""
     if isinstance(row, dict | Mapping):
@@ -57,6 +66,11 @@ def split_pair(element: Any) -> tuple[Any, Any]:
     raise RowError(f"an element must be a (key, row) pair, not {type(element).__name__}")
 
 
+def plain_key(key: Any) -> Any:
+    """The key, with a numpy scalar as its Python value."""
+    return key.item() if isinstance(key, np.generic) else key
+
+
 def key_id(key: Any) -> str:
     """The text that stands for a key in a shuffle and in state, the same on every runner.
 
@@ -65,8 +79,7 @@ def key_id(key: Any) -> str:
     """
     if type(key) is str or type(key) is int:
         return ascii(key)
-    if isinstance(key, np.generic):
-        key = key.item()
+    key = plain_key(key)
     if isinstance(key, enum.Enum):
         return key_id(key.value)
     if isinstance(key, _PLAIN_KEYS):
@@ -80,6 +93,30 @@ def key_id(key: Any) -> str:
     raise RowError(
         f"a key must be text, a number, bytes, a date or a tuple of them, not {type(key).__name__}"
     )
+
+
+def sliceable(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """The batch without what each slice would carry whole: dictionaries, views and metadata."""
+    columns = [
+        column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        for column in batch.columns
+    ]
+    owned = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    columns = [
+        column.cast(owned[column.type]) if column.type in owned else column for column in columns
+    ]
+    return pa.record_batch(columns, names=batch.schema.names)
+
+
+def distinct_keys(keys: pa.Array) -> tuple[list[Any], np.ndarray]:
+    """The distinct keys, and for each row the position of its key among them."""
+    if pa.types.is_null(keys.type):
+        return [None], np.zeros(len(keys), np.int32)
+    try:
+        encoded = pc.dictionary_encode(keys, null_encoding="encode")
+    except pa.ArrowNotImplementedError:
+        raise RowError(f"the key column must hold plain values, not {keys.type}") from None
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
 def require_columns(batch: pa.RecordBatch, names: Sequence[str]) -> None:

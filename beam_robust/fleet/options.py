@@ -8,6 +8,8 @@ from typing import Any
 from apache_beam.utils.timestamp import Duration
 from river import base
 
+from ..rows import column_name
+
 Seconds = float | timedelta | Duration
 
 _LONGEST = timedelta(days=365_000)
@@ -75,15 +77,6 @@ class Options:
 def predicts_labels(model: base.Estimator) -> bool:
     """Whether a model's prediction is a label, as with many classes, and not a number."""
     return isinstance(model, base.Classifier) and model._multiclass
-
-
-def column_name(option: str, name: str) -> str:
-    """Check an option that names one field."""
-    if not isinstance(name, str):
-        raise TypeError(f"{option} must be the name of a field, not {name!r}")
-    if not name:
-        raise ValueError(f"{option} must be the name of a field, not empty")
-    return name
 
 
 def feature_names(features: Iterable[str], target: str) -> tuple[str, ...]:

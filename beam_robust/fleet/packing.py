@@ -8,18 +8,20 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from apache_beam.transforms.window import GlobalWindows, TimestampedValue, WindowFn
+from apache_beam.transforms.window import GlobalWindows, TimestampedValue
 from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
 from river import base
 
 from ..rows import (
     Invalid,
     RowError,
+    distinct_keys,
     event_times,
     invalid_batch,
     key_id,
+    plain_key,
     require_columns,
+    sliceable,
     split_pair,
 )
 from . import formats, models
@@ -30,23 +32,6 @@ from .row_blocks import RowBlock
 
 _BUFFERED_ROWS = 100_000
 _BUFFERED_BYTES = 64 << 20
-
-
-class KeepOneCopyFn(beam.DoFn):
-    """Sliding windows hold copies of a row. This keeps the one in the window that ends first."""
-
-    def __init__(self, windows: WindowFn) -> None:
-        self._windows = windows
-
-    def process(
-        self,
-        element: Any,
-        timestamp: Any = beam.DoFn.TimestampParam,
-        window: Any = beam.DoFn.WindowParam,
-    ) -> Iterator[Any]:
-        holding = list(self._windows.assign(WindowFn.AssignContext(timestamp, element, window)))
-        if window not in holding or window.end == min(other.end for other in holding):
-            yield element
 
 
 class PackRowsFn(beam.DoFn):
@@ -66,7 +51,7 @@ class PackRowsFn(beam.DoFn):
             COUNTERS["invalid"].inc()
             return [beam.TaggedOutput("invalid", Invalid(key, stamped.timestamp, str(error), row))]
         if name not in self._by_key:
-            self._by_key[name] = (_plain(key), [], [])
+            self._by_key[name] = (plain_key(key), [], [])
         _, times, rows = self._by_key[name]
         times.append(stamped.timestamp_micros)
         rows.append(row)
@@ -101,7 +86,7 @@ class PackBatchesFn(beam.DoFn):
             )
         for batch in element.to_batches() if isinstance(element, pa.Table) else [element]:
             if batch.num_rows:
-                batch = _decoded(batch)
+                batch = sliceable(batch)
                 self._by_schema[batch.schema].append(batch)
                 self._bytes += batch.nbytes
                 self._earliest = (
@@ -132,7 +117,7 @@ class PackBatchesFn(beam.DoFn):
             require_columns(batch, [key_column, *named] if key_column else named)
             times = event_times(batch.column(self._time_column))
             keys = batch.column(key_column) if key_column else pa.nulls(batch.num_rows)
-            distinct, codes = _factorized(keys)
+            distinct, codes = distinct_keys(keys)
         except RowError as error:
             yield invalid_batch(batch, str(error))
             return
@@ -178,33 +163,10 @@ class PackSnapshotsFn(beam.DoFn):
 
     def process(self, element: tuple[Any, Any]) -> Iterator[Any]:
         key, snapshot = element
-        parcel = formats.model_parcel(_plain(key), models.restore(key, snapshot, self._model))
+        parcel = formats.model_parcel(plain_key(key), models.restore(key, snapshot, self._model))
         yield TimestampedValue((key_id(key), parcel), MIN_TIMESTAMP)
 
 
-def _plain(key: Any) -> Any:
-    return key.item() if isinstance(key, np.generic) else key
+from ..windows import KeepOneCopyFn  # noqa
 
-
-def _decoded(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The batch without what each slice would carry whole: dictionaries, views and metadata."""
-    columns = [
-        column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-        for column in batch.columns
-    ]
-    owned = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    columns = [
-        column.cast(owned[column.type]) if column.type in owned else column for column in columns
-    ]
-    return pa.record_batch(columns, names=batch.schema.names)
-
-
-def _factorized(keys: pa.Array) -> tuple[list[Any], np.ndarray]:
-    """The distinct keys, and for each row the position of its key among them."""
-    if pa.types.is_null(keys.type):
-        return [None], np.zeros(len(keys), np.int32)
-    try:
-        encoded = pc.dictionary_encode(keys, null_encoding="encode")
-    except pa.ArrowNotImplementedError:
-        raise RowError(f"the key column must hold plain values, not {keys.type}") from None
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+_decoded, _factorized, _plain = sliceable, distinct_keys, plain_key

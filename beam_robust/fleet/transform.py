@@ -10,10 +10,11 @@ from apache_beam.transforms import window
 from apache_beam.typehints.decorators import IOTypeHints
 from river import base
 
-from ..rows import Invalid
+from ..rows import Invalid, column_name
+from ..windows import KeepOneCopyFn
 from . import formats, packing
 from .dofn import LearnParcelsFn
-from .options import Options, Seconds, column_name
+from .options import Options, Seconds
 from .records import Fleet, Late, Outlier, Prediction
 
 _PARCEL = tuple[str, bytes]
@@ -164,7 +165,7 @@ def _in_global_window(elements: beam.PCollection, name: str) -> beam.PCollection
         return elements
     windows = elements.windowing.windowfn
     if type(windows) not in _SINGLE_WINDOW and not windows.is_merging():
-        elements |= f"KeepOneCopyOf{name}" >> beam.ParDo(packing.KeepOneCopyFn(windows))
+        elements |= f"KeepOneCopyOf{name}" >> beam.ParDo(KeepOneCopyFn(windows))
     return elements | f"Rewindow{name}" >> beam.WindowInto(window.GlobalWindows())
 
 

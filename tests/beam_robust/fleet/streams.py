@@ -102,7 +102,8 @@ def learn(source, model=None, *, before=None, after=None, snapshots=None, **opti
             rows |= "Before" >> before
         if snapshots is not None:
             options["warm_start"] = pipeline | "Snapshots" >> beam.Create(snapshots)
-        settings = {"target": "y", "features": FEATURES, **options}
+        # Each firing of a timer is a bundle, and those are slow on the runner with TestStream.
+        settings = {"target": "y", "features": FEATURES, "max_delay": 10, **options}
         fleet = rows | LearnPerKey(model or RobustLinearRegression(), **settings)
         return fleet._asdict() | (after(fleet) if after else {})
 

@@ -1,0 +1,88 @@
+"""Drives the transform's DoFns call by call, to see what no runner shows: state and its traffic."""
+
+from collections import defaultdict
+
+import numpy as np
+from apache_beam.pvalue import TaggedOutput
+from apache_beam.utils.timestamp import Timestamp
+
+from beam_robust import LearnPerKey
+from beam_robust.fleet import formats
+from beam_robust.fleet.dofn import LearnParcelsFn
+from beam_robust.fleet.row_blocks import RowBlock
+from river_ext import RobustLinearRegression
+from tests.beam_robust.fleet.streams import FEATURES
+
+
+class Cell:
+    """A value cell. Like a runner, it must only ever be given bytes."""
+
+    def __init__(self):
+        self.values = []
+        self.writes = []
+        self.bytes_read = 0
+
+    def read(self):
+        return next(iter(Bag.read(self)), None)
+
+    def write(self, value):
+        self.clear()
+        Bag.add(self, value)
+
+    def clear(self):
+        self.values = []
+
+
+class Bag(Cell):
+    def read(self):
+        self.bytes_read += sum(map(len, self.values))
+        return list(self.values)
+
+    def add(self, value):
+        assert type(value) is bytes
+        self.values.append(value)
+        self.writes.append(len(value))
+
+
+class Timer:
+    due = None
+
+    def set(self, due):
+        self.due = due
+
+
+class OneKey:
+    """The state and timer of the key "x". `out` has each output's elements, and `stamps` their
+    timestamps. Like a runner, it fires a timer once the watermark is past it."""
+
+    def __init__(self, model=None, **options):
+        model = model or RobustLinearRegression()
+        transform = LearnPerKey(model, target="y", features=FEATURES, **options)
+        self.dofn = LearnParcelsFn(transform._options, transform._template, warm_start=False)
+        self.cells = {"clock": Cell(), "model": Cell(), "waiting": Bag()}
+        self.timer = Timer()
+        self.firings = 0
+        self.out, self.stamps = defaultdict(list), defaultdict(list)
+
+    def send(self, events):
+        times = np.array([round(time * 1e6) for _, time, _ in events])
+        block = RowBlock.of("x", times, [row for _, _, row in events])
+        for earliest, parcel in formats.block_parcels(block):
+            stamp = Timestamp(micros=earliest)
+            self._keep(self.dofn.process(("'x'", parcel), stamp, **self.cells, timer=self.timer))
+
+    def advance(self, watermark):
+        while self.timer.due is not None and float(self.timer.due) < watermark:
+            due, self.timer.due = self.timer.due, None
+            self.firings += 1
+            self._keep(self.dofn.on_timer(due, **self.cells, timer=self.timer))
+
+    def stored_bytes(self):
+        return sum(len(value) for cell in self.cells.values() for value in cell.values)
+
+    def _keep(self, outputs):
+        for output in outputs:
+            tagged = isinstance(output, TaggedOutput)
+            name, stamped = (output.tag, output.value) if tagged else ("predictions", output)
+            self.out[name].append(stamped.value)
+            self.stamps[name].append(float(stamped.timestamp))
