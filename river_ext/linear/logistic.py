@@ -30,7 +30,7 @@ class RobustLogisticRegression(RobustLinearModel, base.MiniBatchClassifier):
         >>> from river import datasets, evaluate, metrics
         >>> model = RobustLogisticRegression()
         >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
-        Accuracy: 89...%
+        Accuracy: 90.00%
     """
 
     _binary = True
