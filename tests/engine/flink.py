@@ -112,10 +112,10 @@ class Flink(contextlib.ExitStack):
         ]
 
     @contextlib.contextmanager
-    def job(self, name: str, module: str, *arguments: str) -> Iterator["Job"]:
+    def job(self, name: str, *command: str) -> Iterator["Job"]:
         """Submit a streaming job as a user would, wait until it runs, and cancel it afterwards."""
-        command = [sys.executable, "-m", module, *arguments, *self.options(), f"--job_name={name}"]
-        with Process(self.folder / f"{name}.log", command) as client:
+        options = [*self.options(), f"--job_name={name}"]
+        with Process(self.folder / f"{name}.log", [*command, *options]) as client:
 
             def running() -> list[str]:
                 client.check_alive()
@@ -160,6 +160,11 @@ class Job:
 
     def state(self) -> str:
         return _rest("GET", self._path)["state"]
+
+    def check_never_failed(self) -> None:
+        self.client.check_alive()
+        failures = _rest("GET", f"{self._path}/exceptions")["exceptionHistory"]["entries"]
+        assert not failures, failures[-1]["stacktrace"]
 
     def checkpoints(self) -> dict[str, int]:
         """Counts of checkpoints, such as `completed` and `restored`."""

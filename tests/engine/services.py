@@ -22,7 +22,7 @@ KAFKA = "127.0.0.1:9092"
 _JVM = ["java", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true"]
 
 
-def wait_for(condition: Callable[[], Any], what: str, seconds: float = 600) -> Any:
+def wait_for(condition: Callable[[], Any], what: str, seconds: float = 300) -> Any:
     """Poll until the condition gives something true, and return that."""
     print(time.strftime("%X"), "waiting for", what, file=sys.stderr)
     deadline = time.monotonic() + seconds

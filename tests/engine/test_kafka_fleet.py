@@ -2,29 +2,26 @@
 
 import json
 import math
+import sys
 import time
-from collections import Counter, defaultdict
-from datetime import datetime
+from collections import Counter
 from types import SimpleNamespace
 
 import apache_beam as beam
 import pytest
 
-import river_ext
 from beam_robust import ClusterWithOutliers
-from beam_robust.streams import to_json
 from tests.beam_robust import runners
-from tests.beam_robust.fleet import streams
 from tests.engine import topics
 from tests.engine.services import KAFKA, wait_for
-from tests.engine.wind_farm import WindFarm
+from tests.engine.wind_farm import WindFarm, identity, plain_loop, seconds
 
 TURBINES = 1000
 LATENESS = 20
 WINDOW = 30
 OUTPUTS = "predictions outliers late invalid models counts centers anomalies unclustered".split()  # noqa: SIM905
 JOB = [
-    "pipelines.kafka_fleet",
+    *(sys.executable, "-m", "pipelines.kafka_fleet"),
     f"--servers={KAFKA}",
     "--topic=farm",
     f"--lateness={LATENESS}",
@@ -36,41 +33,20 @@ JOB = [
 UNREADABLE = [b"{not json", b"\xff\xfe", None, b'{"turbine": "T1", "at": "2099-01-01", "wind": 1}']
 
 
-def seconds(text):
-    return datetime.fromisoformat(text).timestamp()
-
-
-def identity(record):
-    return record["key"], round(seconds(record["event_time"]), 3)
-
-
 def window_of(moment):
     return moment // WINDOW * WINDOW
-
-
-def plain_loop(rows):
-    """Each row's verdict, and each turbine's last model."""
-    verdicts, models = {}, defaultdict(river_ext.RobustLinearRegression)
-    for row in sorted(rows, key=lambda row: row["at"]):
-        features = {"wind": row["wind"], "temp": row["temp"]}
-        verdict = models[row["turbine"]].observe_one(features, row["power"])
-        verdicts[row["turbine"], row["at"]] = verdict
-    return verdicts, {key: json.loads(to_json(model.to_dict())) for key, model in models.items()}
 
 
 @pytest.fixture(scope="module")
 def run(flink):
     """Plays the whole story once. The input topic is never closed, and the job never drains."""
-    # Compiles the kernels here, once, and not in every worker.
-    cluster_in_batch([{"at": at, "wind": at % 3, "temp": at % 7} for at in range(WINDOW)])
-    streams.learn(streams.bounded(streams.readings()))
-
     topics.create("farm", *(f"farm.{name}" for name in OUTPUTS))
     read = {name: topics.Reader(f"farm.{name}").records for name in OUTPUTS}
     farm = WindFarm("farm", TURBINES)
 
     def predicted():
         job.client.check_alive()
+        assert not read["late"](), "a punctual row came late"
         return len({(record["key"], record["event_time"]) for record in read["predictions"]()})
 
     def crash(kill, restores):

@@ -1,9 +1,13 @@
-"""Readings of many turbines, sent to Kafka as they happen and out of order."""
+"""Readings of many turbines, sent to Kafka as they happen and out of order, and their verdicts."""
 
 import json
 import random
 import time
+from collections import defaultdict
+from datetime import datetime
 
+import river_ext
+from beam_robust.streams import to_json
 from tests.engine import topics
 
 # A wave covers the last SPAN seconds before it is sent.
@@ -54,3 +58,21 @@ class WindFarm:
         elif chance < 0.012:
             temp = gauss(900, 100)
         return {"turbine": f"T{turbine}", "at": moment, "wind": wind, "temp": temp, "power": power}
+
+
+def seconds(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+def identity(record):
+    return record["key"], round(seconds(record["event_time"]), 3)
+
+
+def plain_loop(rows):
+    """Each row's verdict, and each turbine's last model."""
+    verdicts, models = {}, defaultdict(river_ext.RobustLinearRegression)
+    for row in sorted(rows, key=lambda row: row["at"]):
+        features = {"wind": row["wind"], "temp": row["temp"]}
+        verdict = models[row["turbine"]].observe_one(features, row["power"])
+        verdicts[row["turbine"], row["at"]] = verdict
+    return verdicts, {key: json.loads(to_json(model.to_dict())) for key, model in models.items()}
