@@ -1,0 +1,47 @@
+"""Turning the transforms' records into rows with a schema, which Beam YAML's sinks need."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.typehints.row_type import RowTypeConstraint
+from apache_beam.typehints.schemas import named_fields_from_element_type
+from apache_beam.utils.timestamp import Timestamp
+
+Fields = Mapping[str, Any]
+
+_YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
+
+
+def input_type(rows: beam.PCollection, *needed: str | None) -> RowTypeConstraint:
+    """The type of the input's rows, which must have the fields that the job names."""
+    try:
+        fields = named_fields_from_element_type(rows.element_type)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"the input must be rows with a schema, not {rows.element_type}"
+        ) from error
+    names = [name for name, _ in fields]
+    for name in needed:
+        if name is not None and name not in names:
+            raise ValueError(f"the input has no field {name!r}; its fields are {names}")
+    return RowTypeConstraint.from_fields(fields)
+
+
+def with_schema(records: beam.PCollection, name: str, fields: Fields) -> beam.PCollection:
+    """Each record's attributes of these names, as a row of these types."""
+    row_type = RowTypeConstraint.from_fields(list(fields.items()))
+    return records | f"Rows of {name}" >> beam.Map(_as_row, list(fields)).with_output_types(
+        row_type
+    )
+
+
+def _as_row(record: Any, names: list[str]) -> beam.Row:
+    return beam.Row(**{name: _plain(getattr(record, name)) for name in names})
+
+
+def _plain(value: Any) -> Any:
+    # Beam's Parquet sink cannot write a Timestamp field.
+    if isinstance(value, Timestamp):
+        return value.to_rfc3339() if _YEAR_1 <= value.seconds() < _YEAR_10000 else None
+    return str(value) if isinstance(value, str) else value

@@ -1,0 +1,172 @@
+"""Both transforms for Beam YAML: rows with a schema in, named outputs with schemas out.
+
+providers:
+  - type: python
+    config: {}
+    transforms:
+      LearnPerKey: beam_robust.integrations.yaml.learn_per_key
+      ClusterWithOutliers: beam_robust.integrations.yaml.cluster_with_outliers
+"""
+
+# Beam's schemas understand Optional[T], but not `T | None`.
+# ruff: noqa: UP045
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Optional
+
+import apache_beam as beam
+from apache_beam.utils.timestamp import Timestamp
+
+import beam_robust
+import river_ext
+from beam_robust.rows import Invalid
+
+from .saved_models import read_snapshots
+from .schemas import input_type, with_schema
+
+__all__ = ["cluster_with_outliers", "learn_per_key"]
+
+_ONLY_KEY = "all"
+_MODELS = ("RobustLinearRegression", "RobustLogisticRegression")
+_Text, _Number = Optional[str], Optional[float]
+_ROW = {"key": _Text, "event_time": _Text}
+_WINDOW = {"key": _Text, "window_start": _Text, "window_end": _Text, "pane": str, "revision": int}
+_CENTERS = _WINDOW | {
+    "features": Sequence[str],
+    "centers": Sequence[Sequence[float]],
+    "ids": Sequence[int],
+    "sizes": Sequence[int],
+    "radii": Sequence[float],
+    "new_ids": Sequence[int],
+    "vanished_ids": Sequence[int],
+    "n_rows": int,
+    "n_outliers": int,
+    "cost": float,
+    "note": _Text,
+}
+_FAR_ROW = _WINDOW | {
+    "event_time": _Text,
+    "cluster": Optional[int],
+    "center": Optional[Sequence[float]],
+    "distance": float,
+    "score": float,
+    "feature": _Text,
+}
+
+
+@beam.ptransform_fn
+def learn_per_key(
+    rows: beam.PCollection,
+    *,
+    target: str,
+    features: Sequence[str],
+    key: Optional[str] = None,
+    model: Optional[Mapping[str, Any]] = None,
+    warm_start: Optional[str] = None,
+    **options: Any,
+) -> dict[str, beam.PCollection]:
+    """Runs one robust model for each key, in the order of the rows' timestamps.
+
+    The outputs are `predictions`, `outliers`, `late`, `invalid` and `models`.
+
+    Args:
+        target: The field to predict.
+        features: The fields to predict it from.
+        key: The field that tells sensors or users apart. Without it, there is one model.
+        model: Its `type`, RobustLinearRegression by default, and the `config` to make it with.
+        warm_start: Where an earlier run's `models` were written.
+        **options: Other options of `LearnPerKey`, with durations in seconds.
+    """
+    _refuse_time(options)
+    saved = None
+    if warm_start is not None:
+        paths = rows.pipeline | "WarmStart" >> beam.Create([warm_start])
+        saved = paths | "ReadModels" >> beam.FlatMap(read_snapshots)
+    learn = beam_robust.LearnPerKey(
+        _make_model(model or {}), target=target, features=features, warm_start=saved, **options
+    )
+    row = {"row": input_type(rows, key, target, *features)}
+    pairs, keyless = _by_key(rows, key)
+    fleet = pairs | "Learn" >> learn
+    predicted = _ROW | {"target": _Number, "prediction": _Number}
+    judged = predicted | {"status": str, "score": float, "reason": _Text, "feature": _Text}
+    invalid = (fleet.invalid, keyless) | "Invalid" >> beam.Flatten()
+    models = fleet.models | "Snapshots" >> beam.MapTuple(_saved_model)
+    return _outputs(
+        predictions=(fleet.predictions, judged),
+        outliers=(fleet.outliers, judged | row),
+        late=(fleet.late, predicted | {"reason": str} | row),
+        invalid=(invalid, _ROW | {"reason": str} | row),
+        models=(models, {"key": str, "snapshot": str}),
+    )
+
+
+@beam.ptransform_fn
+def cluster_with_outliers(
+    rows: beam.PCollection,
+    *,
+    n_clusters: int,
+    features: Sequence[str],
+    key: Optional[str] = None,
+    **options: Any,
+) -> dict[str, beam.PCollection]:
+    """Finds each window's centers, and the rows that are far from all of them.
+
+    The outputs are `centers`, `outliers` and `invalid`.
+
+    Args:
+        n_clusters: How many centers to find in a window.
+        features: The numeric fields that make a point.
+        key: The field whose values are clustered apart. Without it, all rows go together.
+        **options: Other options of `ClusterWithOutliers`, such as `n_outliers` and `scale`.
+    """
+    _refuse_time(options)
+    cluster = beam_robust.ClusterWithOutliersPerKey(n_clusters, features=features, **options)
+    row = {"row": input_type(rows, key, *features)}
+    pairs, keyless = _by_key(rows, key)
+    found = pairs | "Cluster" >> cluster
+    invalid = (found.invalid, keyless) | "Invalid" >> beam.Flatten()
+    return _outputs(
+        centers=(found.centers, _CENTERS),
+        outliers=(found.outliers, _FAR_ROW | row),
+        invalid=(invalid, _ROW | {"reason": str} | row),
+    )
+
+
+def _refuse_time(options: Mapping[str, Any]) -> None:
+    if "time" in options:
+        raise ValueError("there is no option time: put an AssignTimestamps step before this one")
+
+
+def _make_model(spec: Any) -> Any:
+    if not isinstance(spec, Mapping) or not spec.keys() <= {"type", "config"}:
+        raise ValueError(f"model takes a type and a config, not {spec!r}")
+    if (name := spec.get("type", _MODELS[0])) not in _MODELS:
+        raise ValueError(f"the model's type must be {' or '.join(_MODELS)}, not {name!r}")
+    config = dict(spec.get("config") or {})
+    if isinstance(config.get("filter"), Mapping):
+        config["filter"] = river_ext.TopKFilter(**config["filter"])
+    return getattr(river_ext, name)(**config)
+
+
+def _by_key(rows: beam.PCollection, key: str | None) -> tuple[beam.PCollection, beam.PCollection]:
+    """`(key as text, row)` pairs, and an `Invalid` for each row that has no key."""
+    keyed = rows | "Key" >> beam.FlatMap(_keyed, key).with_outputs("keyless", main="pairs")
+    return keyed.pairs, keyed.keyless
+
+
+def _keyed(row: Any, key: str | None, time: Timestamp = beam.DoFn.TimestampParam) -> Iterator[Any]:
+    value = _ONLY_KEY if key is None else getattr(row, key)
+    if value is None or value != value:
+        yield beam.pvalue.TaggedOutput("keyless", Invalid(None, time, "the key is missing", row))
+    else:
+        yield str(value), row
+
+
+def _saved_model(key: str, snapshot: dict[str, Any]) -> beam.Row:
+    return beam.Row(key=key, snapshot=json.dumps(snapshot, separators=(",", ":")))
+
+
+def _outputs(**outputs: tuple[beam.PCollection, Mapping[str, Any]]) -> dict[str, beam.PCollection]:
+    return {name: with_schema(records, name, fields) for name, (records, fields) in outputs.items()}

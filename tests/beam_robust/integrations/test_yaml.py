@@ -1,0 +1,128 @@
+import json
+from pathlib import Path
+
+import apache_beam as beam
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from apache_beam.yaml import main, yaml_provider
+from apache_beam.yaml.yaml_transform import YamlTransform
+
+from river_ext import RobustLinearRegression, RobustLogisticRegression, TopKFilter
+from tests.beam_robust.integrations.turbines import FEATURES, GLITCH, observe, readings
+from tests.beam_robust.runners import run
+
+JOB = Path(__file__).parents[3] / "pipelines" / "sensors.yaml"
+LEARN = {"target": "power", "features": FEATURES}
+PROVIDER = {
+    "LearnPerKey": "beam_robust.integrations.yaml.learn_per_key",
+    "ClusterWithOutliers": "beam_robust.integrations.yaml.cluster_with_outliers",
+}
+
+
+def apply(transform, config, rows):
+    """Each output's rows. They pass through the coder of their schema on the way."""
+    spec = {
+        "type": "chain",
+        "transforms": [
+            {"type": "Create", "config": {"elements": rows}},
+            {"type": "AssignTimestamps", "config": {"language": "python", "timestamp": "time"}},
+        ],
+    }
+    step = YamlTransform(
+        json.dumps({"type": transform, "config": config}),
+        providers=[yaml_provider.python(PROVIDER, None)],
+    )
+
+    def build(pipeline):
+        outputs = pipeline | "Rows" >> YamlTransform(json.dumps(spec)) | "Step" >> step
+        return {name: rows | f"Code {name}" >> beam.Reshuffle() for name, rows in outputs.items()}
+
+    return run(build)
+
+
+def by_time(predictions):
+    return [row.prediction for row in sorted(predictions, key=lambda row: row.event_time)]
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("yaml")
+    rows = readings("a", 3) + readings("b", 4)
+    rows += [rows[0] | {"turbine": None}, rows[1] | {"turbine": "c", "wind": float("inf")}]
+    rows.append(rows[2] | {"time": None})
+    pq.write_table(pa.Table.from_pylist(rows[::-1]), folder / "in.parquet")
+    variables = json.dumps({"input": str(folder / "in.parquet"), "output": str(folder / "out")})
+    main.run(
+        [f"--yaml_pipeline_file={JOB}", f"--jinja_variables={variables}", "--runner=FnApiRunner"]
+    )
+    return folder / "out"
+
+
+def test_the_job_learns_as_a_loop_does(job):
+    found = pq.read_table(job / "predictions").sort_by("event_time").to_pylist()
+    for key, slope in {"a": 3, "b": 4}.items():
+        verdicts = observe(readings(key, slope), RobustLinearRegression(half_life=1000))[1]
+        mine = [(row["prediction"], row["status"]) for row in found if row["key"] == key]
+        assert mine == [(verdict.prediction, verdict.status) for verdict in verdicts]
+    outliers = pq.read_table(job / "outliers").sort_by("key").to_pylist()
+    assert [row["row"] for row in outliers] == [readings("a", 3)[GLITCH], readings("b", 4)[GLITCH]]
+    assert outliers[0]["event_time"] == "2024-01-02T09:20:00Z"
+    invalid = pq.read_table(job / "invalid").sort_by("event_time").to_pylist()
+    assert [row["key"] for row in invalid] == [None, "c"]
+    assert invalid[0]["reason"] == "the key is missing"
+    assert pq.read_table(job / "undated").num_rows == 1
+
+
+def test_the_job_clusters_each_day(job):
+    days = pq.read_table(job / "centers").sort_by("window_start").to_pylist()
+    assert [day["window_start"] for day in days] == ["2024-01-01T00:00:00Z", "2024-01-02T00:00:00Z"]
+    for day in days:
+        assert sorted(wind for wind, _ in day["centers"]) == pytest.approx([5, 10, 15], abs=0.3)
+    assert [row["power"] for row in pq.read_table(job / "far_rows")["row"].to_pylist()] == [
+        9999
+    ] * 2
+    assert pq.read_table(job / "unclustered")["key"].to_pylist() == ["all"]
+
+
+def test_a_later_job_goes_on_from_the_saved_models(job):
+    model = observe(readings("a", 3), RobustLinearRegression(half_life=1000))[0]
+    rows = readings("a", 3, n=400)[-20:]
+    found = apply("LearnPerKey", LEARN | {"key": "turbine", "warm_start": str(job)}, rows)
+    assert by_time(found.predictions) == [v.prediction for v in observe(rows, model)[1]]
+
+
+def test_a_classifier_with_a_filter_and_no_key():
+    rows = [row | {"power": row["power"] > 20} for row in readings("a", n=100)]
+    model = {"type": "RobustLogisticRegression", "config": {"filter": {"k": 5, "window": 50}}}
+    found = apply("LearnPerKey", LEARN | {"model": model}, rows)
+    expected, verdicts = observe(rows, RobustLogisticRegression(filter=TopKFilter(5, window=50)))
+    assert by_time(found.predictions) == [verdict.prediction for verdict in verdicts]
+    [saved] = found.models
+    assert (saved.key, json.loads(saved.snapshot)) == ("all", expected.to_dict())
+
+
+def test_keys_are_clustered_apart_and_become_text():
+    config = {"key": "turbine", "n_clusters": 1, "n_outliers": 0, "features": ["power"]}
+    rows = readings(1, 3, n=30) + readings(2, 40, n=30)
+    centers = {row.key: row.centers for row in apply("ClusterWithOutliers", config, rows).centers}
+    assert centers == {
+        key: [[pytest.approx(sum(row["power"] for row in part) / 30)]]
+        for key, part in {"1": rows[:30], "2": rows[30:]}.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"key": "Turbine"}, "no field 'Turbine'; its fields are .*'turbine'"),
+        ({"features": "wind"}, "features must be a list"),
+        ({"model": {"type": "Forest"}}, "must be RobustLinearRegression or"),
+        ({"model": {"lags": 2}}, "takes a type and a config"),
+        ({"time": "time"}, "AssignTimestamps"),
+        ({"expire": 60}, "unexpected keyword argument 'expire'"),
+    ],
+)
+def test_mistakes_are_named_before_the_job_runs(config, message):
+    with pytest.raises(ValueError, match=message):
+        apply("LearnPerKey", LEARN | config, readings("a", n=2))
