@@ -15,10 +15,10 @@ import numpy as np
 from river import base
 
 from river_ext import snapshots
-from river_ext.linear import RobustLinearModel
 
 from .arrow_blocks import ArrowBlock
 from .blocks import Block
+from .models import is_ours
 from .row_blocks import RowBlock
 from .schedule import Clock
 
@@ -70,9 +70,9 @@ def block_parcels(block: Block, rows: int = PARCEL_ROWS) -> Iterator[tuple[int, 
             yield int(times.min()), _parcel(kind, chunk.key, payload, times.tobytes())
 
 
-def model_parcel(key: Any, model: base.Estimator) -> bytes:
+def model_parcel(key: Any, model: Any) -> bytes:
     """A model as bytes: our own versioned ones where it has them, else a pickle."""
-    if isinstance(model, RobustLinearModel):
+    if is_ours(model):
         return _parcel(_Kind.LINEAR_MODEL, key, snapshots.to_bytes(model))
     return _parcel(_Kind.PICKLED_MODEL, key, cloudpickle.dumps(model))
 

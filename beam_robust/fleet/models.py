@@ -12,7 +12,6 @@ import numpy as np
 from river import base
 
 import river_ext
-from river_ext.linear import RobustLinearModel
 from river_ext.verdict import Status, Verdict, Verdicts
 
 from .blocks import Block
@@ -20,22 +19,30 @@ from .options import Options, predicts_labels
 
 Example = tuple[dict[str, Any], Any]
 
+# Up to this many rows, setting up `observe_many` costs more than it saves.
+_FEW_ROWS = 8
+
+
+def is_ours(model: base.Estimator) -> bool:
+    """Whether a model has a versioned snapshot. That of a subclass would lose what it adds."""
+    return type(model) in (river_ext.RobustLinearRegression, river_ext.RobustLogisticRegression)
+
 
 def observe(model: Any, block: Block, options: Options, *, learn: bool = True) -> Verdicts:
     """Predict, judge and learn each row in turn. Without `learn`, the targets are withheld."""
-    if isinstance(model, RobustLinearModel):
+    if is_ours(model) and len(block) > _FEW_ROWS:
         features = {name: block.column(name) for name in options.features}
         targets = block.column(options.target) if learn else np.full(len(block), np.nan)
         return model.observe_many(features, targets)
     # Other models get the values as they came: to a one-hot encoder, 1 and 1.0 differ.
     observer = model if hasattr(model, "observe_one") else _Unprotected(model)
-    examples = _examples(block, options)
+    examples = _examples(block, options, drop_missing=not is_ours(model))
     return Verdicts._from_rows(observer.observe_one(x, y if learn else None) for x, y in examples)
 
 
-def snapshot_of(model: base.Estimator) -> Any:
+def snapshot_of(model: Any) -> Any:
     """Plain data for our linear models. Any other model stands for itself."""
-    return model.to_dict() if isinstance(model, RobustLinearModel) else copy.deepcopy(model)
+    return model.to_dict() if is_ours(model) else copy.deepcopy(model)
 
 
 def restore(key: Any, snapshot: Any, template: base.Estimator) -> base.Estimator:
@@ -57,10 +64,11 @@ def rows_seen(model: base.Estimator) -> int:
     return getattr(model, "n_seen", 0)
 
 
-def _examples(block: Block, options: Options) -> Iterator[Example]:
+def _examples(block: Block, options: Options, *, drop_missing: bool) -> Iterator[Example]:
     for y, *values in zip(*map(block.values, options.fields), strict=True):
-        named = zip(options.features, values, strict=True)
-        x = {name: value for name, value in named if not _is_missing(value)}
+        x = dict(zip(options.features, values, strict=True))
+        if drop_missing:
+            x = {name: value for name, value in x.items() if not _is_missing(value)}
         yield x, None if _is_missing(y) else y
 
 

@@ -28,7 +28,7 @@ from . import formats, models
 from .arrow_blocks import ArrowBlock
 from .learner import COUNTERS
 from .options import Options
-from .row_blocks import RowBlock
+from .row_blocks import RowBlockBuilder
 
 _BUFFERED_ROWS = 100_000
 _BUFFERED_BYTES = 64 << 20
@@ -38,7 +38,7 @@ class PackRowsFn(beam.DoFn):
     """`(key, row)` pairs to `(key id, parcel)`, each stamped with its earliest row."""
 
     def start_bundle(self) -> None:
-        self._by_key: dict[str, tuple[Any, list[int], list[Any]]] = {}
+        self._by_key: dict[tuple[str, type], RowBlockBuilder] = {}
         self._count = 0
 
     # TimestampParam would build an object for every row.
@@ -50,19 +50,19 @@ class PackRowsFn(beam.DoFn):
         except RowError as error:
             COUNTERS["invalid"].inc()
             return [beam.TaggedOutput("invalid", Invalid(key, stamped.timestamp, str(error), row))]
-        if name not in self._by_key:
-            self._by_key[name] = (plain_key(key), [], [])
-        _, times, rows = self._by_key[name]
-        times.append(stamped.timestamp_micros)
-        rows.append(row)
+        builder = self._by_key.get((name, type(row)))
+        if builder is None:
+            builder = self._by_key[name, type(row)] = RowBlockBuilder(plain_key(key), row)
+        builder.times.append(stamped.timestamp_micros)
+        builder.rows.append(builder.stored_form(row))
         self._count += 1
         return self.finish_bundle() if self._count >= _BUFFERED_ROWS else ()
 
     def finish_bundle(self) -> Iterator[Any]:
         by_key = self._by_key
         self.start_bundle()
-        for name, (key, times, rows) in by_key.items():
-            for earliest, parcel in formats.block_parcels(RowBlock.of(key, np.array(times), rows)):
+        for (name, _), builder in by_key.items():
+            for earliest, parcel in formats.block_parcels(builder.build()):
                 yield GlobalWindows.windowed_value((name, parcel), Timestamp(micros=earliest))
 
 

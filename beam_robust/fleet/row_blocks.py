@@ -2,7 +2,7 @@
 
 import contextlib
 import pickle
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -25,7 +25,7 @@ class RowBlock(Block):
     """Holds a list of the user's rows.
 
     Attributes:
-        example: One of the rows as it came, if `rows` holds dicts in place of `beam.Row`s or
+        example: A blank row of their type, if `rows` holds dicts in place of `beam.Row`s or
             NamedTuples. Those are several times slower to pickle, and few have to be given back.
     """
 
@@ -34,13 +34,9 @@ class RowBlock(Block):
     @classmethod
     def of(cls, key: Any, times: np.ndarray, rows: list[Any]) -> Self:
         """A block of rows as they came."""
-        first = rows[0]
-        if len(rows) > 1 and len(set(map(type, rows))) == 1:
-            if type(first) is beam.Row:
-                return cls(key, times, list(map(vars, rows)), first)
-            if _is_plain_named_tuple(first):
-                named = map(zip, repeat(first._fields), rows)
-                return cls(key, times, list(map(dict, named)), first)
+        if len(set(map(type, rows))) == 1:
+            builder = RowBlockBuilder(key, rows[0])
+            return cls(key, times, list(map(builder.stored_form, rows)), builder.example)
         return cls(key, times, rows)
 
     def _as_they_came(self) -> list[Any]:
@@ -112,6 +108,31 @@ class RowBlock(Block):
             if fields[0] not in present and not any(name in present for name in fields):
                 reasons[position] = f"the row has none of the fields {list(fields)}"
         return reasons
+
+
+class RowBlockBuilder:
+    """Gathers rows of one key and one type.
+
+    It keeps only their fields. The garbage collector skips a dict of plain values, where it would
+    visit every `beam.Row` again and again.
+    """
+
+    __slots__ = ("example", "key", "rows", "stored_form", "times")
+
+    def __init__(self, key: Any, first: Any) -> None:
+        self.key = key
+        self.times: list[int] = []
+        self.rows: list[Any] = []
+        self.example: Any = None
+        self.stored_form: Callable[[Any], Any] = lambda row: row
+        if type(first) is beam.Row:
+            self.example, self.stored_form = beam.Row(), vars
+        elif _is_plain_named_tuple(first):
+            self.example, self.stored_form = first._make(None for _ in first), type(first)._asdict
+
+    def build(self) -> RowBlock:
+        """The rows so far."""
+        return RowBlock(self.key, np.array(self.times), self.rows, self.example)
 
 
 def _is_plain_named_tuple(row: Any) -> bool:

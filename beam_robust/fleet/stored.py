@@ -8,6 +8,7 @@ from . import formats, ordering, schedule
 from .blocks import Block
 from .learner import KeyLearner, Outputs, Sifted
 from .options import Options
+from .recent import RECENT
 
 
 class StoredKey:
@@ -125,13 +126,13 @@ class StoredKey:
 
     def _read_model(self) -> None:
         if parcel := self._model_cell.read():
-            self._learner.current = formats.open_parcel(parcel)
+            self._learner.current = RECENT.take(parcel)
 
     def _write_model(self) -> None:
         if self._learner.current is None:
             self._model_cell.clear()
         else:
-            self._model_cell.write(formats.model_parcel(*self._learner.current))
+            self._model_cell.write(RECENT.give_back(self._learner.current))
 
     def _save_clock(self) -> None:
         self._clock.learned_until = self._learner.learned_until

@@ -138,7 +138,9 @@ class LearnPerKey(beam.PTransform):
         if rows.is_bounded and not streaming and self._options.order == "event_time":
             parcels = _whole_keys(parcels)
 
-        learn = LearnParcelsFn(self._options, self._template, warm_start=bool(self._warm_start))
+        learn = LearnParcelsFn(
+            self._options, self._template, warm_start=self._warm_start is not None
+        )
         learned = parcels | "Learn" >> beam.ParDo(learn).with_outputs(
             "outliers", "late", "invalid", "models", main="predictions"
         )

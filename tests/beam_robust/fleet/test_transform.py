@@ -29,6 +29,7 @@ from tests.beam_robust.fleet.streams import (
     readings,
     shuffled,
     stream,
+    with_stamps,
 )
 
 YEAR_2099 = 4_070_908_800
@@ -39,13 +40,6 @@ class Reading(NamedTuple):
     a: float
     b: float
     y: float
-
-
-@pytest.fixture(params=["bounded", "stream"])
-def source(request):
-    """Makes a source that delivers these events all at once, shuffled."""
-    make = bounded if request.param == "bounded" else stream
-    return lambda events, seed=0: make(shuffled(events, seed))
 
 
 def test_predictions_outliers_and_models_equal_a_plain_loop(source):
@@ -240,7 +234,19 @@ def test_a_trained_template_is_where_each_key_starts(source):
 
 
 @pytest.mark.parametrize("streaming", [False, True])
-def test_a_window_after_the_transform_holds_the_rows_of_its_time(streaming):
+def test_an_output_is_stamped_in_the_window_of_its_row(streaming):
+    events = readings(count=100)
+    source = stream(*out_of_order(events)) if streaming else bounded(shuffled(events))
+    out = learn(source, after=lambda fleet: {"stamped": with_stamps(fleet.predictions, "Stamps")})
+    assert len(out.stamped) == 200
+    assert all(stamp // 20 == float(record.event_time) // 20 for record, stamp in out.stamped)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_window_after_the_transform_drops_nothing(streaming):
+    if streaming and not runners.PRISM:
+        pytest.skip("the timers of Python's streaming runner hold no watermark")
+
     def count_by_window(fleet):
         return {
             "counts": fleet.predictions
