@@ -10,10 +10,11 @@ from tests.engine.services import kafka_broker
 
 def compile_kernels():
     """Here and once, so that every worker finds them in numba's cache."""
-    source = streams.bounded(streams.readings())
-    streams.learn(source)
+    events = streams.readings()
+    streams.learn(streams.bounded(events))
+    rows = beam.Create([row for _, _, row in events])
     cluster = ClusterWithOutliers(3, features=streams.FEATURES, scale=True)
-    runners.run(lambda pipeline: (pipeline | source | beam.Values() | cluster)._asdict())
+    runners.run(lambda pipeline: (pipeline | rows | cluster)._asdict())
 
 
 @pytest.fixture(scope="session")
