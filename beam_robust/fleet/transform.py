@@ -5,15 +5,18 @@ from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
+from apache_beam.coders.coders import CloudpickleCoder
 from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.transforms import window
 from apache_beam.typehints.decorators import IOTypeHints
 from river import base
 
+from ..flink import finish_bundles_before_checkpoints
 from ..rows import Invalid, column_name
 from ..windows import KeepOneCopyFn
 from . import formats, packing
 from .dofn import LearnParcelsFn
+from .models import is_ours
 from .options import Options, Seconds
 from .records import Fleet, Late, Outlier, Prediction
 
@@ -109,6 +112,7 @@ class LearnPerKey(beam.PTransform):
             key_column=key,
         )
         self._template = formats.model_parcel(None, model)
+        self._model_type = None if is_ours(model) else type(model)
         self._time_column = None if time is None else column_name("time", time)
         self._warm_start = warm_start
 
@@ -121,6 +125,7 @@ class LearnPerKey(beam.PTransform):
 
     # The labels below are how a runner matches steps after an update. Never change them.
     def expand(self, rows: beam.PCollection) -> Fleet:
+        finish_bundles_before_checkpoints(rows.pipeline)
         pack: beam.DoFn = packing.PackRowsFn()
         if self._time_column is not None:
             pack = packing.PackBatchesFn(self._options, self._time_column)
@@ -151,7 +156,7 @@ class LearnPerKey(beam.PTransform):
             return output
 
         invalid = (typed(packed.invalid, Invalid), typed(learned.invalid, Invalid))
-        learned.models.element_type = beam.typehints.KV[Any, Any]
+        learned.models.element_type = beam.typehints.KV[Any, _snapshot_hint(self._model_type)]
         return Fleet(
             predictions=typed(learned.predictions, Prediction),
             outliers=typed(learned.outliers, Outlier),
@@ -159,6 +164,14 @@ class LearnPerKey(beam.PTransform):
             invalid=invalid | "Invalid" >> beam.Flatten(),
             models=learned.models,
         )
+
+
+def _snapshot_hint(model_type: type | None) -> Any:
+    """Beam's usual coder would refuse a river pipeline that holds a lambda."""
+    if model_type is None:
+        return Any
+    beam.coders.registry.register_coder(model_type, CloudpickleCoder)
+    return model_type
 
 
 def _in_global_window(elements: beam.PCollection, name: str) -> beam.PCollection:

@@ -66,7 +66,9 @@ class OneKey:
 
     def send(self, events):
         times = np.array([round(time * 1e6) for _, time, _ in events])
-        block = RowBlock.of("x", times, [row for _, _, row in events])
+        self.send_block(RowBlock.of("x", times, [row for _, _, row in events]))
+
+    def send_block(self, block):
         for earliest, parcel in formats.block_parcels(block):
             stamp = Timestamp(micros=earliest)
             self._keep(self.dofn.process(("'x'", parcel), stamp, **self.cells, timer=self.timer))
