@@ -7,6 +7,7 @@ import atexit
 import contextlib
 import gc
 import logging
+import signal
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -123,7 +124,7 @@ _streaming = _together(
         "--lateness",
         type=parameters.duration,
         metavar="TIME",
-        help="Live streams: how long after its time a row may be sent.  [default: 1m]",
+        help="Live streams: how long to wait for a row.  [default: 1m]",
     ),
     click.option(
         "--flush-every",
@@ -153,6 +154,7 @@ def main() -> None:
     # Searching the libraries' objects for garbage, as they load and at exit, costs over a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
 
 
 @main.command(cls=BeamCommand, epilog=_EPILOG)

@@ -1,10 +1,12 @@
 """What the command prints."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
+
+from beam_robust.cli import wording
 
 _MEANINGS = {
     "learned": "predicted, then learned",
@@ -17,6 +19,7 @@ _MEANINGS = {
     "invalid": "could not be used",
 }
 _MOST_REASONS = 5
+_MOST_INCIDENTS = 3
 
 
 def show(*things: Any, stderr: bool = False) -> None:
@@ -31,8 +34,8 @@ def show_notes(notes: Iterable[str]) -> None:
         show(f"Note: {note}", stderr=True)
 
 
-def show_summary(summary: dict[str, Any], folder: str) -> None:
-    """Prints what became of the rows, and where to look next."""
+def show_rows(summary: Mapping[str, Any]) -> None:
+    """Prints what became of the rows."""
     outcomes = dict(summary["rows"])
     read = outcomes.pop("read")
     table = Table(box=None, show_header=False)
@@ -44,4 +47,31 @@ def show_summary(summary: dict[str, Any], folder: str) -> None:
     for reason, count in list(summary["invalid_reasons"].items())[:_MOST_REASONS]:
         table.add_row("", "", f"{count:,}: {reason}", style="yellow")
     show(table)
-    show(f"Outputs are in {folder}. Open {folder.rstrip('/')}/report.html for the report.")
+
+
+def show_incidents(incidents: Mapping[str, Any], summary: Mapping[str, Any]) -> None:
+    """Prints the worst few."""
+    worst = incidents["worst"][:_MOST_INCIDENTS]
+    more = ". The worst" if incidents["count"] > len(worst) else ""
+    show(f"\n{wording.counted(incidents['count'], 'incident')}{more}{':' if worst else '.'}")
+    for incident in worst:
+        show(f"  {_describe(incident, summary['job'])}")
+
+
+def show_report_path(folder: str) -> None:
+    """Prints where to look next."""
+    show(f"\nThe outputs are in {folder}. Open {folder.rstrip('/')}/report.html.")
+
+
+def _describe(incident: Mapping[str, Any], job: Mapping[str, Any]) -> str:
+    peak, target = incident["peak"], job.get("target")
+    where = f" at {incident['key'][:60]!r}" if job["key"] else ""
+    length = f", {incident['n_rows']:,} rows" if incident["n_rows"] > 1 else ""
+    if target and peak["feature"]:
+        value = incident.get("blamed_value")
+        what = peak["feature"] + ("" if value is None else f" = {wording.exact(value)}")
+    else:
+        actual, expected = peak["actual"], peak["expected"]
+        what = f"{peak['feature'] or target} = {wording.exact(actual)}"
+        what += f", expected {wording.number(expected, actual)}"
+    return f"{incident['kind']}{where}, {wording.moment(incident['start'])} UTC{length}: {what}"

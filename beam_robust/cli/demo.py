@@ -16,7 +16,7 @@ from river import linear_model, preprocessing
 from beam_robust.cli import console, progress
 from beam_robust.cli.jobs.cluster import Cluster
 from beam_robust.cli.jobs.learn import Learn
-from beam_robust.cli.jobs.run import Run
+from beam_robust.cli.jobs.run import Finished, Run
 from beam_robust.cli.launch import pipeline_options
 from beam_robust.cli.reading.request import Request
 from beam_robust.cli.writing.folder import SUMMARY, write_text
@@ -45,15 +45,6 @@ _ERRORS = """
     )
     SELECT period, avg(ours) AS ours, avg(river) AS river, avg(last_value) AS last_value
     FROM periods GROUP BY period, month ORDER BY month, period
-"""
-_WORST_PREDICTION = """
-    SELECT key, strftime(event_time, '%Y-%m-%d %H:%M'), target, prediction, reason
-    FROM read_parquet($predictions) WHERE status = 'filtered'
-    ORDER BY abs(target - prediction) DESC LIMIT 1
-"""
-_WORST_POINT = """
-    SELECT strftime(event_time, '%Y-%m-%d %H:%M'), feature, row
-    FROM read_parquet($assignments) WHERE outlier ORDER BY distance DESC LIMIT 1
 """
 
 
@@ -85,9 +76,6 @@ def run_demo(*, output: str, file_format: str, beam_args: Sequence[str]) -> None
                 database.register("baselines", pa.Table.from_pylist(list(_baselines(weather))))
             judged = {"predictions": learned.tables["predictions"]}
             errors = database.sql(_ERRORS, params=judged).to_arrow_table().to_pylist()
-            spikes = database.execute(_WORST_PREDICTION, judged).fetchall()
-            points = {"assignments": clustered.tables["assignments"]}
-            strays = database.execute(_WORST_POINT, points).fetchall()
 
     summary = {
         "version": learned.summary["version"],
@@ -100,17 +88,16 @@ def run_demo(*, output: str, file_format: str, beam_args: Sequence[str]) -> None
     console.show(
         "1. Each airport's wind, predicted from its last two values and the temperature.\n"
     )
-    for airport, time, wind, expected, reason in spikes:
-        console.show(
-            f"Worst {reason}: {wind:.0f} mph at {airport}, {time} UTC. "
-            f"Expected {expected:.0f}; not learned.\n"
-        )
     _show_errors(errors)
-    console.show_summary(learned.summary, learn.output)
+    _show_run(learned, learn.output)
     console.show("\n2. Each week's temperature, humidity and wind fall into three clusters.\n")
-    for time, feature, row in strays:
-        console.show(f"Farthest from its center: {feature} of {row[feature]:.0f}, {time} UTC.\n")
-    console.show_summary(clustered.summary, cluster.output)
+    _show_run(clustered, cluster.output)
+
+
+def _show_run(run: Finished, folder: str) -> None:
+    console.show_rows(run.summary)
+    console.show_incidents(run.incidents, run.summary)
+    console.show_report_path(folder)
 
 
 def _baselines(weather: pa.Table) -> Iterator[dict[str, Any]]:

@@ -63,11 +63,15 @@ def _launch(job: Job, options: dict[str, Any], beam_options: PipelineOptions) ->
     )
     stream = _stream(options, beam_options.view_as(StandardOptions))
     if stream is not None and stream.stop_after is None:
+        if options.get("summary_size"):
+            raise click.UsageError("--summary-size is for files, or a topic with --stop-after.")
         run.live(stream)
         return
     with run.batch(stream or options["inputs"]) as finished:
-        summary = finished.summary
-    console.show_summary(summary, run.output)
+        pass
+    console.show_rows(finished.summary)
+    console.show_incidents(finished.incidents, finished.summary)
+    console.show_report_path(run.output)
 
 
 def _stream(options: dict[str, Any], beam_options: StandardOptions) -> Stream | None:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from beam_robust.cli import sql
 from beam_robust.cli.reading.convert import INVALID
 from beam_robust.cli.reading.plan import Plan
+from beam_robust.cli.report import Report
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
 
@@ -44,7 +45,7 @@ class Job(Protocol):
     def expand(self, batches: beam.PCollection, plan: Plan, lateness: float | None) -> Results:
         """Adds the job to a pipeline. `lateness` is None unless the input is a live stream."""
 
-    def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> str:
+    def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> Report:
         """The report, from local Parquet files."""
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,15 +10,19 @@ import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.transforms.window import FixedWindows
+from apache_beam.utils.timestamp import Duration
 
 from beam_robust.cli.jobs.base import Results, with_input_row
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.times import INSTANT
-from beam_robust.cli.report import cluster_report
+from beam_robust.cli.report import Report, cluster_report
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
 from beam_robust.clustering import ClusterWithOutliers, ClusterWithOutliersPerKey
+from beam_robust.rows import invalid_batch
 
+_TIMESTAMP = beam.DoFn.TimestampParam
+_MILLISECOND = 1000
 _INTEGERS, _FLOATS = pa.list_(pa.int64()), pa.list_(pa.float64())
 _WINDOW = {
     "key": pa.string(),
@@ -70,6 +74,12 @@ class Cluster:
         transform: Any = ClusterWithOutliers
         if request.key is not None:
             transform = functools.partial(ClusterWithOutliersPerKey, key=request.key)
+        overdue = []
+        if lateness is not None:
+            batches, dropped = batches | "Overdue" >> beam.FlatMap(
+                _set_overdue_aside, request.time[0], self.window_seconds, lateness
+            ).with_outputs("overdue", main="punctual")
+            overdue.append(dropped)
         found = batches | "Cluster" >> transform(
             self.clusters,
             self.outliers,
@@ -78,7 +88,9 @@ class Cluster:
             summary_size=self.summary_size,
             assignments=lateness is None,
             time=request.time[0],
-            window=FixedWindows(self.window_seconds),
+            window=beam.WindowInto(
+                FixedWindows(self.window_seconds), allowed_lateness=lateness or 0
+            ),
         )
         centers = Output("centers", pa.schema(_CENTERS), count=_count), found.centers
         outliers = with_input_row("outliers", _PLACED | {"center": _FLOATS}, plan), found.outliers
@@ -88,12 +100,25 @@ class Cluster:
             pa.schema(_PLACED | {"outlier": pa.bool_(), "row": point}),
             functools.partial(_only_features, features=request.features),
         )
-        return Results(
-            [centers, outliers], found.invalid, [centers, (assignments, found.assignments)]
-        )
+        invalid = [found.invalid, *overdue] | "Refused" >> beam.Flatten()
+        return Results([centers, outliers], invalid, [centers, (assignments, found.assignments)])
 
-    def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> str:
+    def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> Report:
         return cluster_report(summary, centers=tables["centers"], assignments=tables["assignments"])
+
+
+def _set_overdue_aside(
+    batch: pa.RecordBatch, time: str, window: float, lateness: float, sent: Any = _TIMESTAMP
+) -> Iterator[Any]:
+    """Keeps the rows of closed windows, which Beam would drop without a trace."""
+    width = Duration(window).micros
+    last = (batch[time].cast(pa.int64()).to_numpy() // width + 1) * width - _MILLISECOND
+    overdue = last + Duration(lateness).micros < sent.micros
+    if overdue.any():
+        reason = "it was sent after its window had closed; see --lateness"
+        yield beam.TaggedOutput("overdue", invalid_batch(batch.filter(overdue), reason))
+    if not overdue.all():
+        yield batch.filter(~overdue)
 
 
 def _only_features(table: pa.Table, features: Sequence[str]) -> pa.Table:

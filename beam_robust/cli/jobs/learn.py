@@ -13,7 +13,7 @@ import river_ext
 from beam_robust.cli.jobs.base import Results, count_values, with_input_row
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.times import INSTANT
-from beam_robust.cli.report import learn_report
+from beam_robust.cli.report import Report, learn_report
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
 from beam_robust.fleet import LearnPerKey
@@ -92,7 +92,7 @@ class Learn:
         models = fleet.models | "Snapshots" >> beam.MapTuple(_model_batch)
         return Results([*outputs, (Output("models", _MODELS), models)], fleet.invalid, outputs[:2])
 
-    def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> str:
+    def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> Report:
         return learn_report(summary, predictions=tables["predictions"], outliers=tables["outliers"])
 
 

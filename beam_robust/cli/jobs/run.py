@@ -4,7 +4,7 @@ import contextlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,10 +38,12 @@ class Finished(NamedTuple):
 
     Attributes:
         summary: The content of `summary.json`.
+        incidents: Their `count`, and the `worst` of them.
         tables: The report's tables, as local Parquet files.
     """
 
     summary: dict[str, Any]
+    incidents: Mapping[str, Any]
     tables: dict[str, list[str]]
 
 
@@ -90,9 +92,10 @@ class Run:
                     table: [_local(path, scratch) for path in tally.paths(name)]
                     for table, name in report_tables.items()
                 }
-                staged[REPORT,] = folder.stage(REPORT, self.job.report(summary, tables))
+                report = self.job.report(summary, tables)
+            staged[REPORT,] = folder.stage(REPORT, report.html)
             staged[SUMMARY,] = folder.stage(SUMMARY, json.dumps(summary, indent=2) + "\n")
-            yield Finished(summary, tables)
+            yield Finished(summary, report.incidents, tables)
             folder.publish(staged)
 
     def live(self, stream: Stream) -> None:

@@ -65,13 +65,13 @@ def read_text(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
     return pc.if_else(absent, None, text)
 
 
-def read_names(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
+def read_names(cells: pa.Array, missing: Sequence[str]) -> pa.DictionaryArray:
     """Keys and categories: text in which an accent or a space is always stored the same way."""
     coded = pc.dictionary_encode(as_text(cells))
     names = read_text(coded.dictionary, missing)
     if pc.string_is_ascii(names).false_count:
         names = sql.compute(r"regexp_replace(nfc_normalize(cell), '\pZ', ' ', 'g')", names)
-    return names.take(coded.indices)
+    return pa.DictionaryArray.from_arrays(coded.indices, names)
 
 
 def read_labels(text: pa.Array, positive: str | None) -> pa.Array:

@@ -36,7 +36,7 @@ class Chunk(NamedTuple):
         found = names.matches(name, self.cells.column_names)
         if not found:
             return pa.nulls(len(self.lines), pa.string())
-        return self.cells.column(found[0]).combine_chunks()
+        return _in_one_piece(self.cells.column(found[0]))
 
     def other_columns(self, wanted: Sequence[str]) -> dict[str, pa.Array]:
         """The remaining columns that have a name, each under a distinct one."""
@@ -46,5 +46,10 @@ class Chunk(NamedTuple):
         for position, name in enumerate(header):
             if position not in taken and name.strip():
                 distinct = names.unused(name.strip(), {*wanted, *others})
-                others[distinct] = self.cells.column(position).combine_chunks()
+                others[distinct] = _in_one_piece(self.cells.column(position))
         return others
+
+
+def _in_one_piece(column: pa.ChunkedArray) -> pa.Array:
+    # `combine_chunks` copies even a single chunk.
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

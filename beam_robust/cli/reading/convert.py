@@ -67,10 +67,11 @@ class _ColumnReader:
             self._reject(pc.and_(before.is_valid(), after.is_null()), reason)
 
     def _name(self, name: str) -> pa.Array:
-        text = cells.read_names(self.chunk.column(name), self.request.missing)
+        coded = cells.read_names(self.chunk.column(name), self.request.missing)
+        text = coded.dictionary_decode()
         if name == self.request.key:
             self._reject(text.is_null(), f"the key {name!r} is missing")
-        if pc.match_substring(pc.unique(text), "\ufffd").true_count:
+        if pc.match_substring(coded.dictionary, "\ufffd").true_count:
             garbled = pc.match_substring(text, "\ufffd")
             self._reject(garbled, f"{name!r} is in another encoding; name it with --encoding")
         return text
@@ -108,7 +109,7 @@ class _ColumnReader:
         return numbers
 
     def _label(self, name: str) -> pa.Array:
-        text = cells.read_names(self.chunk.column(name), self.request.missing)
+        text = cells.read_names(self.chunk.column(name), self.request.missing).dictionary_decode()
         labels = cells.read_labels(text, self.request.positive)
         self._reject_unread(text, labels, f"{name!r} is neither yes nor no; see --positive")
         return labels

@@ -18,7 +18,9 @@ from beam_robust.cli.reading.request import Request
 
 _PARQUET = b"PAR1"
 _BLOCK_CHARACTERS = 8 << 20
-_CHUNK_CELLS = 2 << 20
+# Large batches give each key fewer, fuller parcels to shuffle. A first look needs few rows.
+_PIECE_CHUNK_BYTES = 128 << 20
+_CHUNK_BYTES = 4 << 20
 _PIECE_ROWS = 1 << 20
 
 
@@ -43,9 +45,13 @@ def read_chunks(path: str, request: Request, piece: range | None = None) -> Gene
 
 
 def _read_parquet(file: IO[bytes], piece: range | None) -> Iterator[Chunk]:
-    parquet = pq.ParquetFile(file)
-    start = 1 + sum(parquet.metadata.row_group(i).num_rows for i in range(piece[0] if piece else 0))
-    rows = max(1, _CHUNK_CELLS // max(1, parquet.metadata.num_columns))
+    footer = pq.read_metadata(file)
+    groups = [footer.row_group(i) for i in range(footer.num_row_groups)]
+    start = 1 + sum(group.num_rows for group in groups[: piece[0] if piece else 0])
+    stored = sum(group.total_byte_size for group in groups) // max(1, footer.num_rows)
+    row_bytes = max(stored, 8 * footer.num_columns, 1)
+    rows = 1 + (_PIECE_CHUNK_BYTES if piece else _CHUNK_BYTES) // row_bytes
+    parquet = pq.ParquetFile(file, metadata=footer)
     for batch in parquet.iter_batches(rows, row_groups=piece):
         yield Chunk(pa.table(batch), start + np.arange(len(batch)))
         start += len(batch)

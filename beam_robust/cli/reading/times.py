@@ -191,5 +191,7 @@ def is_date(cells: pa.Array) -> bool:
 
 
 def _mostly(cells: pa.Array, pattern: str) -> bool:
+    if pa.types.is_timestamp(cells.type) or is_number(cells.type):
+        return False
     found = pc.match_substring_regex(read_text(cells, ()), pattern)
     return found.true_count > found.false_count

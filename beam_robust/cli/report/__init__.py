@@ -6,5 +6,6 @@ out, and plotly.js, which is part of the page, draws it.
 
 from .cluster import cluster_report
 from .learn import learn_report
+from .page import Report
 
-__all__ = ["cluster_report", "learn_report"]
+__all__ = ["Report", "cluster_report", "learn_report"]

@@ -8,7 +8,7 @@ import numpy as np
 from .axes import axis_limits, rounded
 from .database import Database, Paths, Record, identifier, open_tables, records
 from .incidents import MAX_INCIDENTS, find_incidents, heat_map
-from .page import MAX_LISTED_KEYS, render
+from .page import MAX_LISTED_KEYS, Report, render
 
 _MAX_FEATURES = 12  # drawn; the most blamed ones, if there are more
 _MAX_WINDOWS = 600  # whose points are drawn
@@ -18,7 +18,7 @@ _CENTER_VALUES = 100_000
 _MAX_CHANGES = 200
 
 
-def cluster_report(summary: Mapping[str, Any], centers: Paths, assignments: Paths) -> str:
+def cluster_report(summary: Mapping[str, Any], centers: Paths, assignments: Paths) -> Report:
     """Make the page for a `cluster` run.
 
     Args:

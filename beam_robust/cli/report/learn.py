@@ -9,7 +9,7 @@ import numpy as np
 from .axes import axis_limits, rounded
 from .database import Database, Paths, Record, open_tables, records
 from .incidents import MAX_INCIDENTS, find_incidents, heat_map
-from .page import MAX_LISTED_KEYS, render
+from .page import MAX_LISTED_KEYS, Report, render
 
 _CHARTS_BY_ERROR = 20  # charts for keys with the largest errors, beside those with incidents
 _POINTS_IN_ALL = 60_000
@@ -17,7 +17,7 @@ _POINTS_PER_KEY = 10_000
 _CONTEXT = 40  # rows drawn in full on each side of an incident's start and end
 
 
-def learn_report(summary: Mapping[str, Any], predictions: Paths, outliers: Paths = ()) -> str:
+def learn_report(summary: Mapping[str, Any], predictions: Paths, outliers: Paths = ()) -> Report:
     """Make the page for a `learn` run.
 
     Args:

@@ -62,7 +62,7 @@ def learn_page(folder, *parts, invalid_reasons=None, outliers=(), **job):
         "rows": {"read": sum(counts.values())} | counts,
         "invalid_reasons": invalid_reasons or {},
     }
-    return Page(learn_report(summary, paths, outlier_paths))
+    return Page(learn_report(summary, paths, outlier_paths).html)
 
 
 def cluster_page(folder, keys=("a",), features=("x", "y"), days=3, outliers=None):
@@ -110,7 +110,7 @@ def cluster_page(folder, keys=("a",), features=("x", "y"), days=3, outliers=None
         | {"clusters": 2, "window_seconds": 24 * HOUR},
         "rows": {"read": read, "clustered": read - far, "outliers": far, "invalid": 0},
     }
-    return Page(cluster_report(summary, [folder / "centers"], [folder / "assignments"]))
+    return Page(cluster_report(summary, [folder / "centers"], [folder / "assignments"]).html)
 
 
 class Page(HTMLParser):

@@ -24,7 +24,7 @@ def test_incidents_are_runs_of_flagged_rows_worst_first(tmp_path):
     shift = "2024-01-03 12:00 for 9 hours back to normal 2024-01-07 06:00"
     target = "power (target)"
     assert [row[:7] for row in learn_page(tmp_path, fleet()).table("incidents")] == [
-        ["stuck value", "stuck", "2024-01-02 00:00 for 2 days", "49", "-9,999", "10.5", target],
+        ["stuck value", "stuck", "2024-01-02 00:00 for 2 days", "49", "-9999", "10.5", target],
         ["level shift", "shifted", shift, "10", "50", "12", target],
         ["spike", "spiky", "2024-01-01 05:00", "1", "1,048", "11.5", target],
         ["burst", "windy", "2024-01-01 09:00 for 2 hours", "3", "10", "11.5", "wind"],
@@ -45,7 +45,7 @@ def test_a_sentinel_is_a_stuck_value_shown_in_full_whatever_follows_it(tmp_path)
     run = {hour: filtered(-99999.992, "stuck value") for hour in range(3, 9)}
     page = learn_page(tmp_path, sensor("a", 20, run | {9: filtered(50.0, score=2), 10: SHIFT}))
     [[kind, _, _, rows, actual, *_]] = page.table("incidents")
-    assert (kind, rows, actual) == ("stuck value", "7", "-99,999.992")
+    assert (kind, rows, actual) == ("stuck value", "7", "-99999.992")
     assert "--sentinel" in page.html
 
 
@@ -55,7 +55,7 @@ def test_the_feature_to_blame_is_shown_with_its_value_in_the_worst_row(tmp_path)
     winds = {5: 700.0, 6: 1048.5, 14: 1.0, 15: -200.0}
     outliers = [rows[index] | {"row": {"wind": wind}} for index, wind in winds.items()]
     page = learn_page(tmp_path, rows, outliers=outliers)
-    assert [row[6] for row in page.table("incidents")] == ["wind = 1,048.5", "wind = -200"]
+    assert [row[6] for row in page.table("incidents")] == ["wind = 1048.5", "wind = -200"]
 
 
 def test_a_row_with_no_target_does_not_end_an_incident_and_another_key_does(tmp_path):

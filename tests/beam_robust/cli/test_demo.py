@@ -1,0 +1,25 @@
+import json
+
+from tests.beam_robust.cli.command import Outputs, invoke
+
+GLITCH = ("EWR", "2013-02-12T08:00:00Z", 1048.36058)
+
+
+def test_both_jobs_flag_the_glitch_and_the_model_is_unharmed(tmp_path):
+    result = invoke("demo --format jsonl", str(tmp_path))
+    assert result.exit_code == 0, result.output
+    for job in ("learn", "cluster"):
+        outputs = Outputs(tmp_path / job)
+        assert outputs.read == 26_115
+        rows = [record["row"] for record in outputs["outliers"]]
+        assert GLITCH in [(row["origin"], row["time_hour"], row["wind_speed"]) for row in rows]
+    assert result.stdout.count("2013-02-12 08:00 UTC: wind_speed = 1048.36058") == 2
+
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["rows"] == Outputs(tmp_path / "learn").summary["rows"]
+    errors = {row["period"]: row for row in summary["mean_absolute_errors"]}
+    assert len(errors) == 6
+    for row in errors.values():
+        assert row["ours"] < min(row["river"], row["last_value"])
+        assert f"{row['river']:.2f}" in result.stdout
+    assert errors["EWR, March"]["river"] > 20 * errors["EWR, March"]["ours"]
