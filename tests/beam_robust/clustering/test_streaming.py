@@ -1,0 +1,156 @@
+"""The transforms on streams: panes, ids across a backlog, and what an update relies on."""
+
+from pathlib import Path
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pytest
+from apache_beam.testing.test_stream import TestStream as Stream
+from apache_beam.transforms import trigger
+from apache_beam.transforms.window import FixedWindows, Sessions, SlidingWindows, TimestampedValue
+
+from beam_robust import ClusterWithOutliers
+from beam_robust.clustering import formats, in_memory
+from beam_robust.clustering.blocks import Block
+from beam_robust.clustering.naming import History
+from beam_robust.clustering.results import Result
+from tests.beam_robust.clustering.blobs import FEATURES, as_dicts, cluster, readings, stamped
+from tests.beam_robust.runners import pipeline, run
+
+GOLDEN = Path(__file__).parents[2] / "golden"
+
+
+def stream_of(*events):
+    """Each event is a list of rows, a record batch, or a time for the watermark."""
+    stream = Stream().advance_watermark_to(0)
+    for event in events:
+        if isinstance(event, list):
+            stream.add_elements(list(map(stamped, event)))
+        elif isinstance(event, pa.RecordBatch):
+            stream.add_elements([TimestampedValue(event, min(event["t"].to_pylist()))])
+        else:
+            stream.advance_watermark_to(event)
+    return stream.advance_watermark_to_infinity()
+
+
+def cluster_stream(*events, n_clusters=3, **options):
+    transform = ClusterWithOutliers(n_clusters, features=FEATURES, **options)
+    return as_dicts(run(lambda p: (p | stream_of(*events) | transform)._asdict(), streaming=True))
+
+
+@pytest.mark.parametrize(
+    ("windows", "options"),
+    [
+        (FixedWindows(60), {}),
+        (SlidingWindows(120, 60), {"time": "t"}),
+        (Sessions(10), {}),
+        (Sessions(10), {"time": "t"}),
+        (FixedWindows(60), {"summary_size": 1000, "n_outliers": 1}),
+        (SlidingWindows(120, 60), {"summary_size": 1000}),
+    ],
+)
+def test_a_stream_gives_what_bounded_input_gives(windows, options):
+    rows = readings(range(60), glitches={7}) + readings(range(120, 180), [(0, 0), (70, 70)], {150})
+    parts = [rows[30:90], rows[:30], rows[90:]]
+    if "time" in options:
+        parts = list(map(pa.RecordBatch.from_pylist, parts))
+    streamed = cluster_stream(*parts[:2], 125, parts[2], window=windows, **options)
+    bounded = cluster(rows, windows, **{k: v for k, v in options.items() if k != "time"})
+    assert streamed.outliers == bounded.outliers != []
+    assert streamed.centers == [
+        window | {name: pytest.approx(window[name]) for name in ("cost", "radii")}
+        for window in bounded.centers
+    ]
+
+
+def test_early_and_late_panes_are_marked_and_restate_the_window():
+    rows = readings(range(100), glitches={99})
+    early_and_late = beam.WindowInto(
+        FixedWindows(100),
+        trigger=trigger.AfterWatermark(early=trigger.AfterCount(60), late=trigger.AfterCount(1)),
+        accumulation_mode=trigger.AccumulationMode.DISCARDING,
+        allowed_lateness=500,
+    )
+    events = rows[:60], 10, rows[60:99], 150, 160, rows[99:], 170
+    found = cluster_stream(*events, window=early_and_late)
+    panes = [(c["pane"], c["revision"], c["n_rows"], c["ids"]) for c in found.centers]
+    assert panes[:3] == [
+        ("early", 0, 60, [0, 1, 2]),
+        ("on_time", 1, 99, [0, 1, 2]),
+        ("late", 2, 100, [0, 1, 2]),
+    ]
+    assert (found.outliers[0]["pane"], found.outliers[0]["row"]) == ("late", rows[99])
+
+
+def test_ids_follow_event_time_when_the_watermark_jumps_over_many_windows():
+    # Each window is within reach of its neighbours only.
+    rows = [
+        {"t": 10 * window + side, "x": 3.0 * window + 2 * side, "y": 0.0}
+        for window in range(40)
+        for side in (0, 1)
+    ]
+    found = cluster_stream(rows[::-1], n_clusters=1, window=FixedWindows(10))
+    assert [window["ids"] for window in found.centers] == [[0]] * 40
+
+
+def test_results_come_out_on_time_for_a_later_window():
+    def build(pipeline):
+        rows = readings(range(200), glitches={5, 150})
+        stream = pipeline | stream_of(rows[:100], 100, 120, rows[120:], 200, 300)
+        report = stream | ClusterWithOutliers(3, features=FEATURES, window=FixedWindows(100))
+        times = report.outliers | beam.Map(
+            lambda outlier, at=beam.DoFn.TimestampParam: (outlier.row["t"], float(at))
+        )
+        return {"times": times}
+
+    assert sorted(run(build, streaming=True).times) == [(5, 99.999), (150, 199.999)]
+
+
+def test_a_window_past_the_limit_is_set_aside_and_the_stream_goes_on(monkeypatch):
+    monkeypatch.setattr(in_memory, "MAX_ROWS", 50)
+    rows = readings(range(130))
+    found = cluster_stream(rows, window=FixedWindows(100))
+    assert [bad["row"] for bad in found.invalid] == rows[:100]
+    assert "set summary_size" in found.invalid[0]["reason"]
+    assert [window["n_rows"] for window in found.centers] == [30]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "never ends"),
+        ({"window": Sessions(5), "summary_size": 1000}, "not sessions"),
+        (
+            {"window": beam.WindowInto(FixedWindows(5), allowed_lateness=1), "summary_size": 1000},
+            "no allowed lateness",
+        ),
+    ],
+)
+def test_windows_that_cannot_work_are_refused(options, message):
+    stream = pipeline(streaming=True) | stream_of()
+    with pytest.raises(ValueError, match=message):
+        _ = stream | ClusterWithOutliers(3, features=FEATURES, **options)
+
+
+def test_the_steps_with_state_keep_their_names():
+    job = pipeline(streaming=True)
+    _ = job | stream_of() | ClusterWithOutliers(3, features=FEATURES, window=FixedWindows(5))
+    assert {"ClusterWithOutliers/Group", "ClusterWithOutliers/NameInOrder"} <= job.applied_labels
+
+
+def test_state_of_format_1_opens():
+    block, result, history = formats.unpack((GOLDEN / "clustering_state_1.bin").read_bytes())
+    rows = readings(range(30), glitches={5})
+    block, result = Block.from_bytes(block, 2), Result.from_bytes(result)
+    assert formats.unpack_rows(block.rows) == rows
+    assert np.array_equal(block.points, [[row["x"], row["y"]] for row in rows])
+    assert np.flatnonzero(result.model.place(block.points).flagged).tolist() == [5]
+    assert formats.unpack_rows(result.placed[0].rows) == [rows[5]]
+    following = result._replace(pane=result.pane._replace(start=10**8, end=2 * 10**8))
+    assert History(history).name(following) == (result.names.ids, [], [])
+
+
+def test_state_of_a_later_format_is_refused():
+    with pytest.raises(ValueError, match="has format 2"):
+        formats.unpack(b"\x02")
