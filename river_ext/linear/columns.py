@@ -12,6 +12,7 @@ EXTRAPOLATION_IN_REACHES = 6.0
 ABSURD_IN_SPREADS = 100.0
 YOUNG = 32
 SLACK_STEP = 1.5
+SLIVER = 0.02
 
 
 @part
@@ -75,10 +76,18 @@ def contribution(column: Record, value: float) -> float:
 @part
 def restart(column: Record, value: float) -> None:
     """Forget the values so far, and expect ones like this."""
-    column.mean = column.low = column.high = column.last = value
+    column.mean = column.low = column.high = column.last = column.anchor = value
     column.variance = column.gradients = column.doubt = 0.0
     column.steady = column.slack = column.strikes = 0.0
-    column.count = 0
+    column.count = column.anchored_at = 0
+
+
+@part
+def start_again(column: Record, value: float, rows: int) -> None:
+    """Restart mid-stream, without coming to look sparse for having been named so few times."""
+    restart(column, value)
+    if not column.sparse:
+        column.born = rows - column.offered
 
 
 @part(inline=True)
@@ -95,6 +104,14 @@ def absorb(column: Record, value: float, least_rate: float) -> None:
     column.low = min(column.low, value)
     column.high = max(column.high, value)
     column.last = value
+    if abs(value - column.anchor) >= SLIVER * (column.high - column.low):
+        column.anchor, column.anchored_at = value, column.count
+
+
+@part(inline=True)
+def has_outlived_its_start(column: Record) -> bool:
+    """Has it moved, for most of its life, within a sliver of a range that its first values set?"""
+    return column.count > 3 * column.anchored_at + YOUNG and column.steady < 0.5
 
 
 @part

@@ -62,6 +62,8 @@ class Features:
 
     def read(self, x: Mapping[Any, Any]) -> tuple[list[tuple[int, float]], dict[Key, float]]:
         """Split a row into the (slot, value) of what is known, and the values of what is new."""
+        if not hasattr(x, "items"):
+            raise BadRowError(f"a row must be a dict of features, not {type(x).__name__}")
         known, new = [], {}
         for name, value in x.items():
             key: Key = (name, None)

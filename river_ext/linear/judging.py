@@ -7,7 +7,7 @@ import numpy as np
 from river_ext._parts import part
 from river_ext.filters.heaps import play_round
 from river_ext.linear import columns as stats
-from river_ext.linear import learning, pardons, solvers
+from river_ext.linear import learning, pardons, regimes, solvers
 from river_ext.linear.regimes import FLOOR_IN_NOISE_WIDTHS, LONG_RUN, noise_width
 from river_ext.linear.state import (
     BURST,
@@ -113,8 +113,10 @@ def judge(state: State, row: np.ndarray, weight: float, verdict: Record) -> None
         verdict.slot = row[furthest].slot
         if model.binary:
             trusting = pardons.labels_follow(state, value, row[furthest])
+        elif size > 2:
+            trusting = pardons.target_follows(state, row, residual)
         else:
-            trusting = size > 2 and pardons.target_follows(state, row, residual)
+            trusting = pardons.is_harmless_setting(state, row[furthest], noise)
         if not trusting:
             break
 
@@ -134,10 +136,8 @@ def judge(state: State, row: np.ndarray, weight: float, verdict: Record) -> None
             score, verdict.reason = 1.0, LEVEL_SHIFT
             for lag in state.lags:
                 lag.clean = value
-    model.streak = model.streak + 1 if score > 1 else 0
-    model.run = model.run + 1 if score > 1 else max(model.run - 2, 0)
+    regimes.count_misfit(model, score > 1)
     if model.run <= LONG_RUN:
-        model.buffered = 0
         # Under half the floor a size cannot raise the threshold, so the heaps are spared it.
         recorded = score if score > 0.5 else 0.0
         score /= max(1.0, play_round(state.heaps, model.window, model.rounds, recorded))
@@ -153,12 +153,18 @@ def judge(state: State, row: np.ndarray, weight: float, verdict: Record) -> None
     verdict.status, verdict.slot, model.held = LEARNED, TARGET, 0
     if trusting:
         weight /= max(1.0, unsure)  # One far row may not pin a weight down.
+    heading = learning.heading(state, row)
     if model.binary:
+        error = solvers.logistic_step(state, row, margin, weight, unsure)
         # Time passes as evidence comes, or a rare class would be forgotten between its rows.
-        age = 2 * solvers.logistic_step(state, row, margin, weight, unsure)
+        age = 2 * abs(error)
+        model.persistence += math.copysign(age, error * heading)
     else:
         age, trust = 1.0, learning.influence(size)
+        pull = math.copysign(size * trust, residual)
+        model.persistence += math.copysign(1.0, residual * heading)
+        trust *= learning.toward_median(model, size)
         solvers.step(state, row, residual, weight * trust / vagueness, unsure)
-        learning.track_bias(state, math.copysign(size * trust, residual))
+        learning.track_bias(state, pull, value != target.last)
         row[TARGET].far = target_misfits and stats.remoteness(target, value) > 1
     learning.absorb_row(state, row, age)

@@ -85,7 +85,7 @@ class Learner:
     def margin(self, x: Mapping[Any, Any]) -> float:
         """Changes nothing, so threads may share a model for predictions."""
         count, slots, names, predict, _ = self._shape
-        if len(x) == count and type(x) is dict:
+        if type(x) is dict and len(x) == count:
             margin = predict(self._handle.address, slots, names, x)
             if margin == margin:
                 return margin
@@ -96,8 +96,8 @@ class Learner:
         """Observe a row into `state.verdict`. Raises BadRowError, before any change."""
         count, slots, names, _, learn = self._shape
         if (
-            len(x) == count
-            and type(x) is dict
+            type(x) is dict
+            and len(x) == count
             and learn(self._handle.address, slots, names, x, y, w)
         ):
             return

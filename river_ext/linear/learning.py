@@ -6,7 +6,7 @@ import numpy as np
 
 from river_ext._parts import part
 from river_ext.linear import columns as stats
-from river_ext.linear import solvers
+from river_ext.linear import recovery, solvers
 from river_ext.linear.refit import MEDIAN_OF_ABSOLUTE_NORMAL
 from river_ext.linear.state import TARGET, Record, State
 
@@ -14,7 +14,10 @@ FULL_WEIGHT_IN_NOISE_WIDTHS = 3.0
 LEAST_INFLUENCE = 0.05
 GROSS_IN_NOISE_WIDTHS = 12.0
 BIAS_RATE = 1 / 16
-BIAS_LIMIT = 0.9
+BIAS_LIMIT = 0.62
+SKEW_RATE = 1 / 128
+SKEW_LIMIT = 0.15
+CLIP_WHEN_SKEWED = 0.5
 FORGET_EVERY = 32.0
 
 
@@ -28,6 +31,24 @@ def influence(size: float) -> float:
 
 
 @part(inline=True)
+def toward_median(model: Record, size: float) -> float:
+    """A further weight while residuals are lopsided: one-sided errors too small to be filtered."""
+    if abs(model.skew) < SKEW_LIMIT or size < CLIP_WHEN_SKEWED:
+        return 1.0
+    return CLIP_WHEN_SKEWED / min(size, FULL_WEIGHT_IN_NOISE_WIDTHS)
+
+
+@part(inline=True)
+def heading(state: State, row: np.ndarray) -> float:
+    """What the features' latest change of weights adds to this row's prediction."""
+    total = 0.0
+    for entry in row[1:]:
+        column = state.columns[entry.slot]
+        total += (column.weight - column.earlier_weight) * entry.deviation
+    return total
+
+
+@part(inline=True)
 def track_noise(model: Record, target: Record, noise: float, size: float, unsure: float) -> None:
     """Follow the median residual. Gross ones count only in streaks, as real noisy spells come."""
     if size < GROSS_IN_NOISE_WIDTHS or model.streak >= 4:
@@ -36,10 +57,14 @@ def track_noise(model: Record, target: Record, noise: float, size: float, unsure
 
 
 @part(inline=True)
-def track_bias(state: State, pull: float) -> None:
+def track_bias(state: State, pull: float, moved: bool) -> None:
     """Free the intercept while residuals keep one sign: a shift too small to be filtered."""
-    model = state.model[0]
-    model.bias += BIAS_RATE * (pull - model.bias)
+    model, sign = state.model[0], np.sign(pull)
+    model.bias += BIAS_RATE * (sign - model.bias)
+    if moved:
+        model.skew += SKEW_RATE * (pull - sign - model.skew)
+    if abs(model.skew) > SKEW_LIMIT:
+        solvers.loosen(state, TARGET, 2 * SKEW_RATE)
     if abs(model.bias) > BIAS_LIMIT:
         solvers.loosen(state, TARGET, BIAS_RATE)
 
@@ -101,3 +126,6 @@ def absorb_row(state: State, row: np.ndarray, age: float) -> None:
     model.age += age
     if model.age >= min(FORGET_EVERY, model.half_life / 8):
         solvers.forget(state)
+        for entry in row:
+            if stats.has_outlived_its_start(state.columns[entry.slot]):
+                recovery.forget_start(state, entry.slot)

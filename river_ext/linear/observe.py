@@ -9,7 +9,7 @@ from numba import typeof, types
 
 from river_ext._parts import part
 from river_ext.linear import columns as stats
-from river_ext.linear import regimes
+from river_ext.linear import recovery, regimes
 from river_ext.linear.dicts import number_at, slot_at
 from river_ext.linear.handle import state_at
 from river_ext.linear.judging import judge
@@ -69,6 +69,14 @@ def _clean_lags(state: State) -> None:
         lag.clean = lag.raw if stats.remoteness(target, lag.raw) <= 1 else target.mean
 
 
+@part
+def _stand_in(state: State, margin: float) -> float:
+    """A prediction as a lag, bounded so that a long gap cannot feed on itself without end."""
+    target = state.columns[TARGET]
+    span = target.high - target.low
+    return min(max(margin, target.low - span), target.high + span)
+
+
 @part(inline=True)
 def _push_lag(state: State, clean: float, raw: float) -> None:
     lags = state.lags
@@ -114,11 +122,12 @@ def _observe(state: State, length: int, value: float, weight: float, verdict: Re
         return
     if math.isnan(value) or weight == 0:
         verdict.status = UNLABELLED
-        guess = margin if model.rows > 0 else math.nan
+        guess = _stand_in(state, margin) if model.rows > 0 else math.nan
         _push_lag(state, guess, guess)
         return
 
     model.rows += 1
+    model.mean_weight += (weight - model.mean_weight) / model.rows
     state.rows[model.buffered].length, state.rows[model.buffered].weight = length, weight
     row[TARGET].slot, row[TARGET].value, row[TARGET].far = TARGET, value, False
     for lag in range(model.lags):
@@ -129,16 +138,20 @@ def _observe(state: State, length: int, value: float, weight: float, verdict: Re
     if model.rows <= WARM_UP_ROWS:
         verdict.status = WARMING
     else:
-        judge(state, row, weight, verdict)
+        if recovery.is_lost(state, margin, value):
+            recovery.clear_weights(state)
+        judge(state, row, weight / model.mean_weight, verdict)
     replaced = False
     unsettled = verdict.status == WARMING or model.parked_for > 0 or model.run > regimes.LONG_RUN
     if unsettled and verdict.reason != STUCK_VALUE:
         reason = verdict.reason
         _reconsider(state, row, verdict)
         replaced = verdict.status == WARMING or verdict.reason != reason
+        if not math.isfinite(state.columns[TARGET].weight):
+            recovery.clear_weights(state)
     # Past the filter's budget a wild target passes, and must not come back as a lag either.
     suspect = verdict.status == FILTERED or row[TARGET].far
-    _push_lag(state, margin if suspect else value, value)
+    _push_lag(state, _stand_in(state, margin) if suspect else value, value)
     if replaced:
         _clean_lags(state)
 

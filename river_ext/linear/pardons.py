@@ -10,6 +10,7 @@ from river_ext.linear import solvers
 from river_ext.linear.state import NEWTON, TARGET, Record, State
 
 FURTHEST_IN_REACHES = 1000.0
+SETTING_IN_REACHES = 4.0
 FIRST_EFFECT_IN_SPREADS = 20.0
 MOST_STRIKES = 5
 EVIDENCE_FROM_LABELS = 12.0
@@ -29,6 +30,24 @@ def target_follows(state: State, row: np.ndarray, residual: float) -> bool:
                 return False
             effect += column.weight * (entry.value - column.center)
     return abs(residual - effect) < abs(residual) / 4
+
+
+@part
+def is_harmless_setting(state: State, far: Record, noise: float) -> bool:
+    """Is this a plausible value that keeps coming, and that would not upset the prediction?"""
+    column = state.columns[far.slot]
+    deviation = far.value - column.center
+    newton = state.model[0].solver == NEWTON
+    unsure = state.covariance[far.slot, far.slot] * deviation**2 if newton else 0.0
+    plausible = (
+        far.value * column.mean > 0 and stats.remoteness(column, far.value) < SETTING_IN_REACHES
+    )
+    harmless = abs(column.weight * deviation) < 2 * noise * math.sqrt(1 + unsure)
+    if plausible and harmless and far.value == column.last_far:
+        column.strikes += 1
+        return column.strikes > MOST_STRIKES
+    column.strikes = max(column.strikes - 1, 0.0)
+    return False
 
 
 @part

@@ -79,9 +79,11 @@ def _screen(state: State, slot: int, afresh: bool) -> None:
     # Few values give a poor spread, and a sane row is worth the most then.
     limit = SCREEN_IN_SPREADS * spread * (1 + 8 / model.buffered)
     moved = afresh or slot <= model.lags or stats.remoteness(column, middle) > 1
-    moved = moved or spread > 2 * stats.scale(column)
-    if moved:
+    moved = moved or spread > 2 * stats.scale(column) or 0 < spread < 1e-9 * stats.scale(column)
+    if afresh:
         stats.restart(column, middle)
+    elif moved:
+        stats.start_again(column, middle, model.rows)
     for index in range(model.buffered):
         row = state.rows[index]
         entry = state.entries[index, row.cursor]
@@ -120,6 +122,11 @@ def buffered_row(state: State, index: int) -> np.ndarray:
 
 
 @part
+def _weight(state: State, index: int) -> float:
+    return state.rows[index].weight / state.model[0].mean_weight * state.rows[index].trust
+
+
+@part
 def _fit(state: State) -> None:
     """Learn the buffered rows, with the present weights as the prior."""
     model, target = state.model[0], state.columns[TARGET]
@@ -133,7 +140,7 @@ def _fit(state: State) -> None:
                 count += 1
         target.weight += median(state.sample, count)
     for index in range(model.buffered):
-        row, weight = buffered_row(state, index), state.rows[index].weight * state.rows[index].trust
+        row, weight = buffered_row(state, index), _weight(state, index)
         fitted, unsure = margin(state, row), solvers.leverage(state, row)
         if model.binary:
             solvers.logistic_step(state, row, fitted, weight, unsure)
@@ -144,7 +151,7 @@ def _fit(state: State) -> None:
 @part
 def _studentised(state: State, index: int) -> float:
     """A fitted row's residual, corrected for the pull that the row had on the fit."""
-    row, weight = buffered_row(state, index), state.rows[index].weight * state.rows[index].trust
+    row, weight = buffered_row(state, index), _weight(state, index)
     free = max(1 - weight * solvers.leverage(state, row), 1e-6)
     return abs(row[TARGET].value - margin(state, row)) / math.sqrt(free)
 
@@ -181,10 +188,12 @@ def refit(state: State, afresh: bool) -> None:
             unusable = entry.far or math.isnan(entry.value)
             entry.deviation = 0.0 if unusable else entry.value - state.columns[entry.slot].center
         row[TARGET].deviation = 1.0
-    model.noise = model.bias = model.age = 0.0
+    model.noise = model.bias = model.skew = model.persistence = model.age = 0.0
     _fit(state)
     while not model.binary and _drop_worst(state):
         if afresh:
             for slot in range(model.width):
                 state.columns[slot].weight = 0.0
         _fit(state)
+    for slot in range(model.width):
+        state.columns[slot].earlier_weight = state.columns[slot].weight

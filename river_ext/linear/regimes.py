@@ -13,6 +13,7 @@ from river_ext.linear.state import TARGET, Record, State
 FLOOR_IN_NOISE_WIDTHS = 4.5
 LONG_RUN = 32  # From here on a run is buffered, and spends no more of the filter's budget.
 SHIFT_ROWS = 16
+MISFIT_MEMORY = 64
 LONGEST_BURST = 512
 PARKED_ROWS = 5000
 EVIDENCE_PER_ROW = 4.0
@@ -26,12 +27,29 @@ def noise_width(noise: float, target: Record) -> float:
     return max(noise, 1e-12 * abs(target.mean), 1e-7 * (target.high - target.low), stats.TINY)
 
 
+@part(inline=True)
+def count_misfit(model: Record, misfit: bool) -> None:
+    """Keep the streak and the run. A run grows only while most rows misfit."""
+    if misfit:
+        model.streak, model.run = model.streak + 1, model.run + 1
+    else:
+        model.streak, model.run = 0, max(model.run - 1 - model.run // MISFIT_MEMORY, 0)
+        model.buffered = max(model.buffered - 1, 0)
+    if model.run <= LONG_RUN:
+        model.buffered = 0
+        model.misfits += (misfit - model.misfits) / MISFIT_MEMORY
+
+
 @part
 def _rows_to_believe(state: State) -> float:
     """The wilder the buffered rows are beside the learned ones, the longer they must last."""
     wildness = 1.0
     for slot in range(state.model[0].width):
-        usual, spread = stats.scale(state.columns[slot]), middle_and_spread(state, slot)[1]
+        column = state.columns[slot]
+        middle, spread = middle_and_spread(state, slot)
+        if spread == 0 and stats.is_absurd(column, middle):
+            return math.inf  # Sentinels that take turns.
+        usual = stats.scale(column)
         if usual > 0:
             wildness = max(wildness, spread / usual)
     return min(LONGEST_BURST, 10 * math.sqrt(wildness))
@@ -63,6 +81,7 @@ def adopts_shift(state: State) -> bool:
             parked[slot] = columns[slot]
         model.parked_noise = model.noise
     model.parked_for = PARKED_ROWS
+    model.misfits = 0.0
     refit(state, False)
     start_over(state)
     return True
@@ -85,14 +104,26 @@ def _surprise(model: Record, columns: np.ndarray, noise: float, row: np.ndarray)
 
 
 @part
+def _is_coarser(columns: np.ndarray, parked: np.ndarray, row: np.ndarray) -> bool:
+    """Was some feature's scale set by a burst, so that the parked model's rows all look alike?"""
+    for entry in row[1:]:  # noqa: SIM110, numba has no generator expressions
+        if stats.scale(columns[entry.slot]) > 10 * stats.scale(parked[entry.slot]) > 0:
+            return True
+    return False
+
+
+@part
 def recovers(state: State, row: np.ndarray) -> bool:
     """Weigh the row under both models, and swap them once the parked one is clearly better."""
     model, columns, parked = state.model[0], state.columns, state.parked
     model.parked_for -= 1
     old = _surprise(model, parked, model.parked_noise, row)
-    new = math.inf if model.streak > 0 else _surprise(model, columns, model.noise, row)
+    unfit = model.streak > 0 or (model.binary and _is_coarser(columns, parked, row))
+    new = math.inf if unfit else _surprise(model, columns, model.noise, row)
+    # Where misfits are common, one more says little against the present model.
+    most = min(max(math.log((1 - model.misfits) / model.misfits), 0.3), EVIDENCE_PER_ROW)
     # The handicap keeps two equally good models from trading places by chance.
-    lead = min(new - old - 0.05, EVIDENCE_PER_ROW) if old < math.inf else -EVIDENCE_PER_ROW
+    lead = min(new - old - 0.05, most) if old < math.inf else -EVIDENCE_PER_ROW
     model.evidence = max(0.0, model.evidence + lead)
     if model.evidence < EVIDENCE_TO_RETURN:
         return False

@@ -10,6 +10,8 @@ from river_ext.linear.matrix import multiply, subtract_outer
 from river_ext.linear.state import ADAGRAD, NEWTON, TARGET, Record, State
 
 MAX_VARIANCE_IN_PRIORS = 10.0
+PERSISTENCE_OF_A_CHANGE = 21.0  # Of the 32 steps between two calls of `forget`.
+FORGETTING_AFTER_A_CHANGE = 8.0
 ADAGRAD_RATE = 0.25
 BALL_RADIUS = 2.0  # In units of the target's spread, for standardised features.
 LOGIT_UNIT = 4.0
@@ -67,14 +69,14 @@ def step(state: State, row: np.ndarray, residual: float, weight: float, unsure: 
 def logistic_step(
     state: State, row: np.ndarray, margin: float, weight: float, unsure: float
 ) -> float:
-    """Take the step for a label, and return how surprising the label was, from 0 to 1."""
+    """Take the step for a label, and return the label less its probability."""
     # Flattening the margin by its uncertainty keeps early rows from being taken too seriously.
     flatten = 1 / math.sqrt(1 + math.pi * unsure / 8)
     probability = sigmoid(flatten * margin)
     error = row[TARGET].value - probability
     curvature = max(probability * (1 - probability), 1e-9) * flatten
     step(state, row, error / curvature, weight * curvature, unsure)
-    return abs(error)
+    return error
 
 
 @part
@@ -123,10 +125,14 @@ def forget(state: State) -> None:
     """Discount what Newton has learned by the rows that have passed, without winding it up."""
     model, covariance, gain = state.model[0], state.covariance, state.gain
     growth = math.exp(math.log(2) * model.age / model.half_life)
-    model.age = 0.0
+    if model.persistence > PERSISTENCE_OF_A_CHANGE:
+        growth *= FORGETTING_AFTER_A_CHANGE  # The weights are on their way to somewhere else.
+    model.age = model.persistence = 0.0
     if model.solver != NEWTON:
         return
     for slot in range(model.width):
+        column = state.columns[slot]
+        column.earlier_weight += (column.weight - column.earlier_weight) / 2
         for other in range(model.width):
             covariance[slot, other] *= growth
     for slot in range(model.width):
@@ -161,3 +167,11 @@ def loosen(state: State, slot: int, variance: float) -> None:
     """Let one weight move at least this freely."""
     if state.model[0].solver == NEWTON:
         state.covariance[slot, slot] = max(state.covariance[slot, slot], variance)
+
+
+@part
+def unlink(state: State, slot: int) -> None:
+    """Forget how sure one weight is, and how it goes with the others."""
+    if state.model[0].solver == NEWTON:
+        for other in range(state.model[0].width):
+            state.covariance[slot, other] = state.covariance[other, slot] = 0.0

@@ -31,10 +31,15 @@ MODEL = np.dtype(
         ("rows", "<i8"),  # labelled rows seen
         ("rounds", "<i8"),  # sizes shown to the filter
         ("noise", "<f8"),  # a robust standard deviation of the residuals
-        ("bias", "<f8"),  # the latest residuals' mean, in noise widths
+        ("mean_weight", "<f8"),  # of the labelled rows; only ratios to it count
+        ("bias", "<f8"),  # the mean of the latest residuals' signs
+        ("skew", "<f8"),  # how far the residuals' mean pull lies from their mean sign
+        ("persistence", "<f8"),  # steps that went the way the weights were going, less the others
+        ("misfits", "<f8"),  # their share of the latest rows outside long runs
+        ("blunders", "<f8"),  # evidence that the weights are nonsense
         ("age", "<f8"),  # rows learned since the solver last forgot
         ("streak", "<i8"),  # misfits in a row
-        ("run", "<i8"),  # misfits, less twice the rows that fitted between them
+        ("run", "<i8"),  # misfits, less the rows that fitted between them
         ("held", "<i8"),  # stuck rows since the last learned one
         ("buffered", "<i8"),  # rows that wait in `State.entries` for a fit
         ("parked_for", "<i8"),  # rows until the parked model is dropped; 0 if there is none
@@ -47,6 +52,7 @@ MODEL = np.dtype(
 COLUMN = np.dtype(
     [
         ("weight", "<f8"),  # in the user's units; the target's is the intercept
+        ("earlier_weight", "<f8"),  # trails the weight, to show where it is heading
         ("center", "<f8"),  # the value that contributes nothing
         ("mean", "<f8"),
         ("variance", "<f8"),
@@ -56,6 +62,8 @@ COLUMN = np.dtype(
         ("last_far", "<f8"),  # the latest value refused
         ("gradients", "<f8"),  # their sum of squares, for the first-order solvers
         ("doubt", "<f8"),  # what the rows behind `strikes` agree on
+        ("anchor", "<f8"),  # the latest value that moved by more than a sliver of the range
+        ("anchored_at", "<i8"),  # the count when it came
         ("count", "<i8"),  # values learned
         ("born", "<i8"),  # the row since which it could have been present
         ("steady", "<f4"),  # the share of values that repeat the one before
