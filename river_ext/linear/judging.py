@@ -111,9 +111,11 @@ def judge(state: State, row: np.ndarray, weight: float, verdict: Record) -> None
         if remoteness <= 1:
             break
         verdict.slot = row[furthest].slot
+        # A held value gets many tries at being borne out by noise, so it needs a clear effect.
+        held = row[furthest].value == state.columns[verdict.slot].last_far
         if model.binary:
             trusting = pardons.labels_follow(state, value, row[furthest])
-        elif size > 2:
+        elif size > (FLOOR_IN_NOISE_WIDTHS if held else 2.0):
             trusting = pardons.target_follows(state, row, residual)
         else:
             trusting = pardons.is_harmless_setting(state, row[furthest], noise)

@@ -106,7 +106,7 @@ def _surprise(model: Record, columns: np.ndarray, noise: float, row: np.ndarray)
 @part
 def _is_coarser(columns: np.ndarray, parked: np.ndarray, row: np.ndarray) -> bool:
     """Was some feature's scale set by a burst, so that the parked model's rows all look alike?"""
-    for entry in row[1:]:  # noqa: SIM110, numba has no generator expressions
+    for entry in row[1:]:
         if stats.scale(columns[entry.slot]) > 10 * stats.scale(parked[entry.slot]) > 0:
             return True
     return False

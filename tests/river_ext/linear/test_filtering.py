@@ -200,7 +200,9 @@ def sane_streams():
     yield "a switch", np.c_[X, 400 * (t // 700 % 2)], y + 90 * (t // 700 % 2)
 
 
-@pytest.mark.parametrize(("name", "X", "y"), sane_streams(), ids=[s[0] for s in sane_streams()])
+@pytest.mark.parametrize(
+    ("name", "X", "y"), list(sane_streams()), ids=[s[0] for s in sane_streams()]
+)
 def test_no_sane_stream_leaves_the_model_filtering_for_good(name, X, y):
     assert filtered(RobustLinearRegression().observe_many(X, y))[-2000:].mean() < 0.1
     assert filtered(RobustLogisticRegression().observe_many(X, y > y.mean()))[-2000:].mean() < 0.1
