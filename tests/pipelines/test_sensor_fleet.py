@@ -1,25 +1,11 @@
 import gzip
-import json
-from importlib import resources
 from statistics import fmean
 
 import pytest
 
 from beam_robust.integrations.saved_models import read_snapshots
 from pipelines import sensor_fleet
-
-WEATHER = resources.files("beam_robust.cli") / "data/nyc_weather.csv.gz"
-GLITCH = "2013-02-12T08:00:00"
-
-
-def run(path, folder):
-    sensor_fleet.main(["--input", str(path), "--output", str(folder)])
-    return {
-        output.name: [
-            json.loads(line) for part in output.iterdir() for line in part.read_text().splitlines()
-        ]
-        for output in folder.iterdir()
-    }
+from tests.pipelines.jobs import GLITCH, WEATHER, run
 
 
 def newark_errors(predictions):
@@ -39,7 +25,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def weather(folder):
-    return run(WEATHER, folder)
+    return run(sensor_fleet, WEATHER, folder)
 
 
 def test_every_row_is_predicted_and_the_1048_mph_reading_is_flagged(weather, folder):
@@ -57,7 +43,7 @@ def test_newarks_later_error_is_what_it_would_be_without_that_reading(weather, t
     (tmp_path / "clean.csv").write_text(text.replace(",1048.36058,", ",NA,"))
 
     found = newark_errors(weather["predictions"])
-    clean = newark_errors(run(tmp_path / "clean.csv", tmp_path / "out")["predictions"])
+    clean = newark_errors(run(sensor_fleet, tmp_path / "clean.csv", tmp_path / "out")["predictions"])
 
     assert found.keys() == clean.keys()
     for month in range(2, 13):
@@ -76,7 +62,7 @@ def test_a_line_that_cannot_be_parsed_is_kept_with_its_reason(tmp_path):
     ]
     (tmp_path / "in.csv").write_text("\r\n".join(lines), encoding="utf-8")
 
-    out = run(tmp_path / "in.csv", tmp_path / "out")
+    out = run(sensor_fleet, tmp_path / "in.csv", tmp_path / "out")
 
     assert [record["event_time"][:16] for record in out["predictions"]] == ["2013-01-01T06:00"]
     reasons = {record["row"]["time_hour"]: record["reason"] for record in out["unparsed"]}
