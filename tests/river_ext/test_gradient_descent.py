@@ -86,6 +86,16 @@ def test_the_regret_bound_holds_for_outliers_of_any_size(sigma, seed, outliers):
     assert regret <= regret_bound(len(data), k, 2, g, sigma)
 
 
+@given(seed=seeds, places=st.dictionaries(st.integers(0, 199), ANY_SIZE, max_size=2))
+def test_with_a_window_the_price_of_k_is_paid_once_for_each_half_window(seed, places):
+    rounds, window, k = 2000, 200, len(places)
+    data = np.random.default_rng(seed).uniform(0.4, 0.7, (rounds, 2))
+    outliers = {t: places[t % window] for t in range(rounds) if t % window in places}
+    regret, g = robust_regret(FilteredGradientDescent(2, 1, TopKFilter(k, window)), data, outliers)
+    halves = math.ceil(rounds / (window // 2))
+    assert regret <= 2 * 2 * g * math.sqrt(2 * rounds) + 4 * 2 * g * (k + 1) * halves
+
+
 @pytest.mark.parametrize(("sigma", "rounds"), [(0, [0]), (2, [500, 1000, 1500, 2000])])
 @pytest.mark.parametrize("size", [1e6, 1e300])
 def test_without_the_filter_the_same_bound_fails(sigma, rounds, size):
