@@ -14,14 +14,16 @@ from apache_beam.transforms.trigger import DefaultTrigger
 from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import WindowedValue
 
-from ..fleet.packing import _decoded, _factorized, _plain
 from ..rows import (
     Invalid,
     RowError,
+    distinct_keys,
     event_times,
     invalid_batch,
     key_id,
+    plain_key,
     require_columns,
+    sliceable,
     split_pair,
 )
 from .blocks import Block
@@ -60,7 +62,7 @@ class PackRowsFn(beam.DoFn):
             return [beam.TaggedOutput("invalid", Invalid(key, timestamp, str(error), row))]
         group = self._groups.get((name, window))
         if group is None:
-            group = self._groups[name, window] = (_plain(key), [])
+            group = self._groups[name, window] = (plain_key(key), [])
         group[1].append((timestamp.micros, point, row))
         self._count += 1
         return self.finish_bundle() if self._count >= self._capacity else ()
@@ -94,7 +96,7 @@ class PackBatchesFn(beam.DoFn):
         for batch in element.to_batches() if isinstance(element, pa.Table) else [element]:
             step = max(1, batch.num_rows * _BLOCK_BYTES // max(batch.nbytes, 1))
             for start in range(0, batch.num_rows, step):
-                rows = _decoded(batch.slice(start, step))
+                rows = sliceable(batch.slice(start, step))
                 try:
                     yield from self._split(rows)
                 except RowError as error:
@@ -111,7 +113,7 @@ class PackBatchesFn(beam.DoFn):
         keys = batch.column(key) if key else pa.nulls(batch.num_rows)
         points, reasons = points_of(batch, features)
         reasons[times.is_null().to_numpy(False)] = "the time is missing or out of range"
-        distinct, codes = _factorized(keys)
+        distinct, codes = distinct_keys(keys)
         names = [self._name(value, code, codes, reasons) for code, value in enumerate(distinct)]
 
         invalid = reasons.astype(bool)

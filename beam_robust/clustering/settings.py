@@ -9,7 +9,7 @@ from apache_beam.metrics import Metrics
 from river_ext._options import whole_number
 from river_ext.cluster.fitting import Options
 
-from ..fleet.options import column_name
+from ..rows import column_name
 
 COUNTERS = {
     name: Metrics.counter("beam_robust.ClusterWithOutliers", name)

@@ -12,8 +12,9 @@ from apache_beam.transforms.window import GlobalWindows, SlidingWindows, WindowF
 
 from river_ext.cluster.fitting import Options, OutlierCount
 
-from ..fleet.packing import KeepOneCopyFn
+from ..flink import finish_bundles_before_checkpoints
 from ..rows import Invalid
+from ..windows import KeepOneCopyFn
 from .in_memory import FitWindowFn
 from .naming import PARCEL, with_names
 from .output import ReportFn
@@ -40,6 +41,7 @@ class _Cluster(beam.PTransform):
 
     # The labels below are how a runner matches steps after an update. Never change them.
     def expand(self, rows: Any) -> Any:
+        finish_bundles_before_checkpoints(rows.pipeline)
         settings = self._settings
         windowing = _accumulating(self._windowing or rows.windowing)
         streaming = not rows.is_bounded or rows.pipeline.options.view_as(StandardOptions).streaming

@@ -43,7 +43,9 @@ def test_newarks_later_error_is_what_it_would_be_without_that_reading(weather, t
     (tmp_path / "clean.csv").write_text(text.replace(",1048.36058,", ",NA,"))
 
     found = newark_errors(weather["predictions"])
-    clean = newark_errors(run(sensor_fleet, tmp_path / "clean.csv", tmp_path / "out")["predictions"])
+    clean = newark_errors(
+        run(sensor_fleet, tmp_path / "clean.csv", tmp_path / "out")["predictions"]
+    )
 
     assert found.keys() == clean.keys()
     for month in range(2, 13):

@@ -75,7 +75,8 @@ def test_sizes_that_are_not_finite_are_refused_and_leave_no_trace():
 
 
 @pytest.mark.parametrize(
-    ("k", "window", "name"), [(-1, None, "k"), (1.5, None, "k"), (10**9, None, "k"), (5, 5, "window")]
+    ("k", "window", "name"),
+    [(-1, None, "k"), (1.5, None, "k"), (10**9, None, "k"), (5, 5, "window")],
 )
 def test_a_bad_option_is_named(k, window, name):
     with pytest.raises((TypeError, ValueError), match=f"^{name} must"):
