@@ -165,8 +165,3 @@ class PackSnapshotsFn(beam.DoFn):
         key, snapshot = element
         parcel = formats.model_parcel(plain_key(key), models.restore(key, snapshot, self._model))
         yield TimestampedValue((key_id(key), parcel), MIN_TIMESTAMP)
-
-
-from ..windows import KeepOneCopyFn  # noqa
-
-_decoded, _factorized, _plain = sliceable, distinct_keys, plain_key
