@@ -48,7 +48,7 @@ def faiss_k_means(X: np.ndarray, k: int, z: int, seed: int) -> np.ndarray:
 
 
 def thresholded_seeding(X: np.ndarray, k: int, z: int, seed: int) -> np.ndarray:
-    """T-k-means++: D² sampling capped at a guess of opt / z. Its best guess gets k-means-- steps."""
+    """T-k-means++: D² sampling capped at a guess of opt / z. The best guess is then polished."""
     random, guesses = np.random.default_rng(seed), []
     for cap in X.var(axis=0).sum() * 10.0 ** np.arange(-3, 3):
         picks, distances = [], np.full(len(X), np.inf)

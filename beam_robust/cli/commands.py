@@ -227,7 +227,7 @@ def learn(verbose: bool, **options: Any) -> None:
 @click.option("--scale/--no-scale", default=True, help="Even out the features' units.  [default]")
 @click.option(
     "--summary-size",
-    type=click.IntRange(min=1),
+    type=click.IntRange(1_000, 1_000_000),
     metavar="N",
     help="Summarise each window in N points, for windows too large for one worker.",
 )

@@ -33,6 +33,8 @@ def launch_learn(options: dict[str, Any]) -> None:
         options = continued(options, options["resume"])
     if not (options["features"] or options["lags"]):
         raise click.UsageError("There is nothing to predict from. Add --features, --lags or both.")
+    if options["classify"] and options["lags"]:
+        raise click.UsageError("--lags is for a numeric target, and this one is a label.")
     job = Learn(lags=options["lags"] or 0, resume=options["resume"])
     _launch(job, options, beam_options)
 

@@ -33,7 +33,7 @@ def observe(model: Any, block: Block, options: Options, *, learn: bool = True) -
     if is_ours(model) and len(block) > _FEW_ROWS:
         features = {name: block.column(name) for name in options.features}
         targets = block.column(options.target) if learn else np.full(len(block), np.nan)
-        return model.observe_many(features, targets)
+        return model.observe_many(features or np.empty((len(block), 0)), targets)
     # Other models get the values as they came: to a one-hot encoder, 1 and 1.0 differ.
     observer = model if hasattr(model, "observe_one") else _Unprotected(model)
     examples = _examples(block, options, drop_missing=not is_ours(model))

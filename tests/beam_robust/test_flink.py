@@ -19,6 +19,6 @@ from river_ext import RobustLinearRegression
     ("flags", "expected"), [([], True), (["--no-finish_bundle_before_checkpointing"], False)]
 )
 def test_bundles_end_before_checkpoints_unless_the_user_says_no(transform, flags, expected):
-    options = PipelineOptions(flags)
-    _ = beam.Pipeline("FnApiRunner", options) | beam.Create([("key", {"x": 1})]) | transform()
-    assert options.get_all_options()["finish_bundle_before_checkpointing"] is expected
+    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions(flags))
+    _ = pipeline | beam.Create([("key", {"x": 1})]) | transform()
+    assert pipeline.options.get_all_options()["finish_bundle_before_checkpointing"] is expected

@@ -46,9 +46,9 @@ class Learn:
         request = plan.request
         assert request.target is not None
         model = (
-            river_ext.RobustLogisticRegression
+            river_ext.RobustLogisticRegression()
             if request.classify
-            else river_ext.RobustLinearRegression
+            else river_ext.RobustLinearRegression(lags=self.lags)
         )
         saved = None
         if self.resume is not None:
@@ -58,7 +58,7 @@ class Learn:
                 | "ReadModels" >> beam.FlatMap(_read_models, keyed=request.key is not None)
             )
         fleet = batches | "Learn" >> LearnPerKey(
-            model(lags=self.lags),
+            model,
             target=request.target,
             features=request.features,
             key=request.key,

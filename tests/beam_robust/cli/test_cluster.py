@@ -21,7 +21,7 @@ def listed(cell):
 
 
 @pytest.mark.parametrize(
-    "options", ["", "--format jsonl", "--format parquet", "--summary-size 500"]
+    "options", ["", "--format jsonl", "--format parquet", "--summary-size 1000"]
 )
 def test_centers_are_the_means_of_calm_and_windy_rows(rows, options):
     outputs = run(f"{CLUSTER} {options}")
@@ -56,7 +56,7 @@ def test_outliers_may_be_a_count_or_a_share_of_each_window(option, flagged):
 
 
 def test_features_are_scaled_unless_the_user_says_no(rows):
-    rows[100]["wind"] = 90  # Far for a wind speed, but near beside the spread of the power.
+    rows[100]["wind"] = 50  # Far for a wind speed, but near beside the spread of the power.
     save(rows)
     for option, features in {"": ["power", "wind"], "--no-scale": ["power"]}.items():
         outliers = run(f"{CLUSTER} {option}")["outliers"]

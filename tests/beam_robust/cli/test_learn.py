@@ -74,6 +74,7 @@ def test_without_a_key_there_is_one_model():
 def test_a_label_is_predicted_by_its_probability(rows, option, labels):
     save([row | {"power": labels[row["wind"] > 9]} for row in rows])
     assert "--classify" in refusal(LEARN)
+    assert "--lags is for a numeric target" in refusal(f"{LEARN} {option} --lags 1")
     labelled = [row | {"power": row["wind"] > 9} for row in rows]
     assert run(f"{LEARN} {option}").verdicts() == plain_loop(labelled, RobustLogisticRegression)
 

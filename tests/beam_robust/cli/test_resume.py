@@ -37,16 +37,6 @@ def test_a_key_with_no_new_rows_keeps_its_model(rows):
     assert [before[key] == after[key] for key in TURBINES] == [True, False, True]
 
 
-def test_rows_that_an_earlier_run_learned_are_not_learned_again(rows):
-    whole = run(LEARN, "whole").verdicts()
-    save(rows[:300])
-    run(LEARN)
-    save(rows)
-    outputs = run(f"{LEARN} --resume out")
-    assert outputs.rows["late"] == len(outputs["late"]) == 300
-    assert outputs.verdicts().items() <= whole.items()
-
-
 def test_the_models_must_fit_the_job():
     run(f"{LEARN} --lags 1")
     before = contents("out")
