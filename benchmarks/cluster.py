@@ -44,7 +44,7 @@ def scikit_learn(X: np.ndarray, k: int, z: int, seed: int) -> np.ndarray:
 def faiss_k_means(X: np.ndarray, k: int, z: int, seed: int) -> np.ndarray:
     model = faiss.Kmeans(X.shape[1], k, seed=seed, min_points_per_centroid=1)
     model.train(X.astype(np.float32))
-    return model.centroids
+    return np.asarray(model.centroids)
 
 
 def thresholded_seeding(X: np.ndarray, k: int, z: int, seed: int) -> np.ndarray:
@@ -111,7 +111,7 @@ def measure(method: Method, X: np.ndarray, k: int, z: int) -> np.ndarray:
         seconds = time.process_time() - start
         cost, dropped = judge(X, centers, z)
         figures.append((cost, np.mean(dropped >= len(X) - z), seconds))
-    return np.mean(figures, axis=0)
+    return np.array(figures).mean(axis=0)
 
 
 def compare() -> None:

@@ -16,6 +16,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io import fileio
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
 from beam_robust import ClusterWithOutliers
 from beam_robust.streams import to_json
@@ -29,12 +30,12 @@ def read_csv(file: fileio.ReadableFile) -> Iterator[dict[Any, Any]]:
         yield from csv.DictReader(codecs.iterdecode(iter(data.readline, b""), "utf-8-sig"))
 
 
-def parse(cells: dict[Any, Any]) -> beam.window.TimestampedValue:
+def parse(cells: dict[Any, Any]) -> TimestampedValue:
     """The whole line stays in the row, so that an outlier comes out with it."""
     time = datetime.fromisoformat(cells["time_hour"])
     numbers = {name: None if cells[name] in ("", "NA") else float(cells[name]) for name in FEATURES}
     seconds = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-    return beam.window.TimestampedValue(cells | numbers, seconds)
+    return TimestampedValue(cells | numbers, seconds)
 
 
 def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
@@ -47,7 +48,7 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
     )
     report = (
         readings
-        | "Weeks" >> beam.WindowInto(beam.window.FixedWindows(WEEK))
+        | "Weeks" >> beam.WindowInto(FixedWindows(WEEK))
         | "Cluster" >> ClusterWithOutliers(args.clusters, features=FEATURES, scale=True)
     )
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.transforms.window import FixedWindows
 
 from beam_robust import ClusterWithOutliers, LearnPerKey
 from beam_robust.streams import ReadJsonFromKafka, WriteJsonToKafka
@@ -23,7 +24,7 @@ def status_count(count: tuple[str, int], window: Any = beam.DoFn.WindowParam) ->
 
 def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
     messages = pipeline | "Read" >> ReadJsonFromKafka(args.servers, args.topic, time="at")
-    windows = beam.window.FixedWindows(args.window)
+    windows = FixedWindows(args.window)
 
     fleet = (
         messages.rows

@@ -16,6 +16,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io import fileio
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.transforms.window import TimestampedValue
 
 from beam_robust import LearnPerKey
 from beam_robust.streams import to_json
@@ -27,11 +28,11 @@ def read_csv(file: fileio.ReadableFile) -> Iterator[dict[Any, Any]]:
         yield from csv.DictReader(codecs.iterdecode(iter(data.readline, b""), "utf-8-sig"))
 
 
-def parse(cells: dict[Any, Any]) -> beam.window.TimestampedValue:
+def parse(cells: dict[Any, Any]) -> TimestampedValue:
     time = datetime.fromisoformat(cells["time_hour"])
     row = {name: number(cells[name]) for name in ("temp", "wind_speed")}
     seconds = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-    return beam.window.TimestampedValue((cells["origin"], row), seconds)
+    return TimestampedValue((cells["origin"], row), seconds)
 
 
 def number(cell: str) -> float | None:

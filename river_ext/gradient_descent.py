@@ -1,13 +1,15 @@
 """Online gradient descent behind a filter (van Erven, Sachs, Koolen and Kotłowski, COLT 2021)."""
 
 import math
-import numbers
 import sys
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from river_ext._options import number, whole_number
+
+_MAX_DIM = 10**8
 # From this many radii away, where a step began is lost in rounding; a longer one could overflow.
 _LONGEST_STEP = 2.0**60
 
@@ -47,20 +49,12 @@ class FilteredGradientDescent:
     def __init__(
         self, dim: int, radius: float, filter: _Filter, strong_convexity: float = 0.0
     ) -> None:
-        if not (isinstance(dim, numbers.Integral) and dim >= 1):
-            raise ValueError(f"dim must be a positive integer, not {dim!r}")
-        if not (isinstance(radius, numbers.Real) and 0 < radius <= 1e100):
-            raise ValueError(f"radius must be above 0 and at most 1e100, not {radius!r}")
         if isinstance(filter, type) or not hasattr(filter, "admit"):
             raise TypeError(f"filter must be a filter, such as TopKFilter(10), not {filter!r}")
-        if not (isinstance(strong_convexity, numbers.Real) and 0 <= strong_convexity < math.inf):
-            raise ValueError(
-                f"strong_convexity must be finite and at least 0, not {strong_convexity!r}"
-            )
-        self.dim = dim
-        self.radius = float(radius)
+        self.dim = whole_number("dim", dim, 1, _MAX_DIM)
+        self.radius = number("radius", radius, 1e-300, 1e100)
         self.filter = filter
-        self.strong_convexity = float(strong_convexity)
+        self.strong_convexity = number("strong_convexity", strong_convexity, 0, sys.float_info.max)
         self._weights = np.zeros(dim)
         self._played = np.zeros(dim)  # the sum of the weights of every round
         self._n_rounds = 0

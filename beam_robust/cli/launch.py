@@ -90,7 +90,8 @@ def _stream(options: dict[str, Any], beam_options: StandardOptions) -> Stream | 
         raise click.UsageError(
             "A stream needs a streaming runner, such as --runner FlinkRunner or DataflowRunner."
         )
-    return Stream(url=inputs[0], **given | {"kafka_config": dict(options["kafka_config"])})
+    given["kafka_config"] = dict(options["kafka_config"])
+    return Stream(url=inputs[0], **given)
 
 
 def _request(options: dict[str, Any]) -> Request:

@@ -96,7 +96,8 @@ def _settle_ties(blocks: Sequence[Block], hashes: np.ndarray, flagged: np.ndarra
     """Where only some of the rows with one point and time are flagged, their text decides which."""
     flagged_hashes = hashes[flagged]
     for shared in np.unique(flagged_hashes[np.isin(flagged_hashes, hashes[~flagged])]):
-        tied, texts = hashes == shared, {}
+        tied = hashes == shared
+        texts: dict[int, str] = {}
         for positions, rows in select_rows(blocks, tied):
             listed = rows if isinstance(rows, list) else rows.to_pylist()
             texts.update(zip(positions.tolist(), map(repr, listed), strict=True))

@@ -39,7 +39,8 @@ class History:
     """The clusters of a key's latest windows, by their ends and starts."""
 
     def __init__(self, data: bytes | None = None) -> None:
-        self._next_id, windows = unpack(data) if data else (0, {})
+        stored: Any = unpack(data) if data else (0, {})
+        self._next_id, windows = stored
         self._windows = {bounds: Tracks(*tracks) for bounds, tracks in windows.items()}
 
     def to_bytes(self) -> bytes:

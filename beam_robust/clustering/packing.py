@@ -73,7 +73,7 @@ class PackRowsFn(beam.DoFn):
         for (name, window), (key, entries) in groups.items():
             times, points, rows = zip(*entries, strict=True)
             block = Block(key, np.array(times, np.int64), bounded(points), pack_rows(list(rows)))
-            yield WindowedValue((name, block.to_bytes()), Timestamp(micros=min(times)), [window])
+            yield WindowedValue((name, block.to_bytes()), Timestamp(micros=min(times)), (window,))
 
 
 class PackBatchesFn(beam.DoFn):
@@ -155,7 +155,7 @@ def _stamped(name: str, block: Block, micros: np.int64) -> windows.TimestampedVa
     return windows.TimestampedValue((name, block.to_bytes()), Timestamp(micros=int(micros)))
 
 
-def _cells(windowfn: windows.WindowFn) -> tuple[int, int]:
+def _cells(windowfn: Any) -> tuple[int, int]:
     """The width and offset in microseconds of spans whose rows share their windows. 0 is all."""
     kind = type(windowfn)
     if kind is windows.GlobalWindows:

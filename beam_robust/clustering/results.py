@@ -80,7 +80,7 @@ class Result(NamedTuple):
     names: Names = Names([], [], [])
 
     def to_bytes(self) -> bytes:
-        balls = self.model.balls and tuple(self.model.balls)
+        balls: Any = self.model.balls and tuple(self.model.balls)
         parts = self.pane, self.model._replace(balls=balls), self.extents, self.names
         placed = list(map(tuple, self.placed))
         return pack((self.key, self.n_rows, self.note, placed, *map(tuple, parts)))

@@ -109,7 +109,7 @@ class _GatherFn(beam.DoFn):
         known: Any = packed and Result.from_bytes(packed)
         for output in self._step.gather(block, known):
             if isinstance(output, beam.TaggedOutput):
-                stamped = WindowedValue(output.value, known.pane.timestamp, [window])
+                stamped = WindowedValue(output.value, known.pane.timestamp, (window,))
                 yield beam.TaggedOutput(output.tag, stamped)
             else:
                 yield name, pack(((block.key, packed), tuple(output)))
@@ -157,7 +157,8 @@ class SummariseFn(beam.CombineFn):
 
 def _conclude(element: PARCEL, step: _Pass, window: Any = beam.DoFn.WindowParam) -> PARCEL:
     name, data = element
-    return name, step.conclude(*unpack(data), Pane.of(window, None)).to_bytes()
+    known, arrays = unpack(data)
+    return name, step.conclude(known, arrays, Pane.of(window, None)).to_bytes()
 
 
 def _slot(name: str, pane: Pane, merging: bool) -> str:

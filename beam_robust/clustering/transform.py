@@ -211,7 +211,7 @@ def _accumulating(windowing: Windowing) -> Windowing:
         windowing.windowfn,
         windowing.triggerfn,
         AccumulationMode.ACCUMULATING,
-        allowed_lateness=windowing.allowed_lateness,
+        allowed_lateness=float(windowing.allowed_lateness),
     )
 
 

@@ -99,7 +99,7 @@ class _Unprotected:
         self._since_saved.append((x, y))
         return Verdict(prediction, Status.LEARNED)
 
-    def _predict(self, x: dict[str, Any]) -> Any:
+    def _predict(self, x: dict[Any, Any]) -> Any:
         if isinstance(self._model, base.Classifier) and not predicts_labels(self._model):
             return self._model.predict_proba_one(dict(x)).get(True)
         return self._model.predict_one(dict(x))

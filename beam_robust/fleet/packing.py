@@ -9,7 +9,7 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows, TimestampedValue
-from apache_beam.utils.timestamp import MIN_TIMESTAMP, Timestamp
+from apache_beam.utils.timestamp import MAX_TIMESTAMP, MIN_TIMESTAMP, Timestamp
 from river import base
 
 from ..rows import (
@@ -76,7 +76,7 @@ class PackBatchesFn(beam.DoFn):
     def start_bundle(self) -> None:
         self._by_schema: dict[pa.Schema, list[pa.RecordBatch]] = defaultdict(list)
         self._bytes = 0
-        self._earliest: Timestamp | None = None
+        self._earliest = MAX_TIMESTAMP
 
     def process(self, element: Any, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
         if not isinstance(element, pa.RecordBatch | pa.Table):
@@ -89,9 +89,7 @@ class PackBatchesFn(beam.DoFn):
                 batch = sliceable(batch)
                 self._by_schema[batch.schema].append(batch)
                 self._bytes += batch.nbytes
-                self._earliest = (
-                    timestamp if self._earliest is None else min(self._earliest, timestamp)
-                )
+                self._earliest = min(self._earliest, timestamp)
             if self._bytes >= _BUFFERED_BYTES:
                 yield from self.finish_bundle()
 

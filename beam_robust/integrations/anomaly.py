@@ -88,5 +88,5 @@ class RobustDetector(AnomalyDetector):
 
     def _observe(self, model: Any, row: beam.Row) -> Verdict:
         fields = fields_of(row)
-        x = {name: fields.get(name) for name in self._features or fields}
+        x: dict[Any, Any] = {name: fields.get(name) for name in self._features or fields}
         return model.observe_one(x, x.pop(self._target, None))

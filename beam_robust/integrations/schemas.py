@@ -16,7 +16,7 @@ _YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
 def input_type(rows: beam.PCollection, *needed: str | None) -> RowTypeConstraint:
     """The type of the input's rows, which must have the fields that the job names."""
     try:
-        fields = named_fields_from_element_type(rows.element_type)
+        fields = named_fields_from_element_type(rows.element_type or object)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"the input must be rows with a schema, not {rows.element_type}"

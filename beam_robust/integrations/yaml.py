@@ -16,7 +16,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Optional
 
 import apache_beam as beam
-from apache_beam.utils.timestamp import Timestamp
 
 import beam_robust
 import river_ext
@@ -156,7 +155,7 @@ def _by_key(rows: beam.PCollection, key: str | None) -> tuple[beam.PCollection, 
     return keyed.pairs, keyed.keyless
 
 
-def _keyed(row: Any, key: str | None, time: Timestamp = beam.DoFn.TimestampParam) -> Iterator[Any]:
+def _keyed(row: Any, key: str | None, time: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
     value = _ONLY_KEY if key is None else getattr(row, key)
     if value is None or value != value:
         yield beam.pvalue.TaggedOutput("keyless", Invalid(None, time, "the key is missing", row))

@@ -125,5 +125,5 @@ def _lowest(strata: np.ndarray, size: int) -> np.ndarray:
     ranks[order] = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
     if not strata.any():
         return ranks < size
-    quota = max(1, np.searchsorted(np.bincount(ranks).cumsum(), size // 2, side="right"))
+    quota = max(1, int(np.searchsorted(np.bincount(ranks).cumsum(), size // 2, side="right")))
     return (ranks < quota) | (np.arange(len(strata)) < size // 2)

@@ -13,6 +13,8 @@ from .fitting import Model, Options, OutlierCount, Placement, fit, require_whole
 from .inputs import LARGEST
 from .tracking import Extents, Tracks, follow
 
+_NUMBERS: Any = numbers.Real | np.bool_
+
 
 class RollingKMeansWithOutliers(base.Clusterer):
     """`KMeansWithOutliers` over the latest rows of a stream, refitted as they change.
@@ -130,7 +132,7 @@ def _checked(x: Mapping[Any, Any]) -> dict[Hashable, float]:
     for name, value in x.items():
         if value is None:
             continue
-        if not isinstance(value, numbers.Real | np.bool_) or not abs(value) < math.inf:
+        if not (isinstance(value, _NUMBERS) and abs(value) < math.inf):
             raise ValueError(f"feature {name!r} must be a finite number, not {value!r}")
         row[name] = float(max(-LARGEST, min(value, LARGEST)))
     return row

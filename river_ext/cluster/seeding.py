@@ -53,7 +53,7 @@ def seed_centers(
 def random_centers(problem: Problem, n_centers: int, rng: np.random.Generator) -> np.ndarray:
     """Distinct points, drawn by weight alone."""
     points, odds = problem.points, problem.weights.copy()
-    chosen = []
+    chosen: list[np.ndarray] = []
     while len(chosen) < n_centers and odds.any():
         chosen.append(points[rng.choice(len(points), p=odds / odds.sum())])
         odds[(points == chosen[-1]).all(axis=1)] = 0

@@ -133,7 +133,7 @@ class Run:
         if rows["read"] == rows["invalid"]:
             causes = "".join(f"\n  {n:,}: {reason}" for reason, n in list(reasons.items())[:5])
             raise UserError(f"None of the {rows['read']:,} rows can be used.{causes}")
-        job = {
+        job: dict[str, Any] = {
             "inputs": [source.path for source in plan.sources],
             "key": request.key,
             "time": list(request.time),

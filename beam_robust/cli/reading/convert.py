@@ -36,7 +36,7 @@ def convert(
     if reader.reasons.null_count < len(rows):
         rows = rows.filter(reader.reasons.is_null())
         invalid += _set_aside(chunk, reader.reasons, source.path)
-    fields = list(zip(*invalid, strict=True)) or [[]] * len(INVALID)
+    fields = list(zip(*invalid, strict=True)) or [()] * len(INVALID)
     return rows, pa.record_batch(fields, INVALID)
 
 
