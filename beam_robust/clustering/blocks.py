@@ -39,7 +39,7 @@ def select_rows(blocks: Sequence[Block], chosen: np.ndarray) -> Iterator[tuple[n
     bounds = np.cumsum([0, *(len(block.times) for block in blocks)])
     positions = np.flatnonzero(chosen)
     cuts = np.searchsorted(positions, bounds)
-    for at in np.flatnonzero(np.diff(cuts)):
+    for at in np.flatnonzero(np.diff(cuts)).tolist():
         wanted, rows = positions[cuts[at] : cuts[at + 1]], unpack_rows(blocks[at].rows)
         schema = None if isinstance(rows, list) else rows.schema
         by_schema[schema].append((wanted, take(rows, wanted - bounds[at])))

@@ -5,14 +5,14 @@ It names no class of this package, so that a later release can open it. Never re
 """
 
 import pickle
-from typing import Any
+from typing import Any, TypeAlias
 
 import cloudpickle
 import pyarrow as pa
 
 _VERSION = 1
 
-Rows = list[Any] | pa.RecordBatch
+Rows: TypeAlias = list[Any] | pa.RecordBatch
 
 
 def pack(values: Any) -> bytes:

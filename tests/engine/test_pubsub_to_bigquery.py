@@ -14,7 +14,7 @@ from pathlib import Path
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability import common_urns
-from apache_beam.portability.api.beam_runner_api_pb2 import ParDoPayload
+from apache_beam.portability.api import beam_runner_api_pb2
 
 import river_ext
 from pipelines import pubsub_to_bigquery as job
@@ -45,7 +45,9 @@ def test_the_fleet_uses_only_kinds_of_state_that_dataflow_has():
         for step in graph()
         if step.unique_name.startswith("Learn/")
         and step.spec.urn == common_urns.primitives.PAR_DO.urn
-        for spec in ParDoPayload.FromString(step.spec.payload).state_specs.values()
+        for spec in beam_runner_api_pb2.ParDoPayload.FromString(
+            step.spec.payload
+        ).state_specs.values()
     }
     assert kinds == {"bag_spec", "read_modify_write_spec"}
 

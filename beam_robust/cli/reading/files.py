@@ -62,7 +62,7 @@ def open_file(path: str) -> Iterator[IO[bytes]]:
     """A file's content, unpacked if it is gzip, bzip2, xz or zip, whatever its name."""
     try:
         with contextlib.ExitStack() as stack:
-            file = stack.enter_context(
+            file: IO[bytes] = stack.enter_context(
                 FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
             )
             start = peek(file)
