@@ -181,9 +181,9 @@ class Job:
 
         wait_for(completed, "a checkpoint")
 
-    def stop_with_savepoint(self) -> str:
-        """As `flink stop` does. Gives the savepoint's path."""
-        request = _rest("POST", f"{self._path}/stop", drain=False)["request-id"]
+    def savepoint(self) -> str:
+        """As `flink savepoint` does. With `flink stop`, Beam's source would end every window."""
+        request = _rest("POST", f"{self._path}/savepoints", formatType="CANONICAL")["request-id"]
         outcome = wait_for(
             lambda: _rest("GET", f"{self._path}/savepoints/{request}").get("operation"),
             "the savepoint",

@@ -68,7 +68,7 @@ def run(flink):
         crash(flink.kill_python_worker, restores=1)
         crash(flink.kill_and_replace_task_manager, restores=job.checkpoints()["restored"] + 1)
         farm.send_wave(5)
-        savepoint = job.stop_with_savepoint()
+        savepoint = job.savepoint()
 
     farm.send_wave(5)
     with flink.job("updated", *JOB, "--max-delay=5", f"--savepoint_path={savepoint}") as job:

@@ -1,6 +1,7 @@
 """The Beam graph: read, run the job, write."""
 
 import dataclasses
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -49,13 +50,14 @@ def add_live_job(
 ) -> None:
     """Adds a file to each output that has news, every `stream.flush_every` seconds."""
     results = job.expand(rows.valid, plan, stream.lateness)
+    seconds = math.ceil(stream.flush_every)  # The trigger takes no fractions.
     for output, batches in _with_invalid(results, rows, plan):
         _ = (
             batches
             | f"Flush/{output.name}"
             >> beam.WindowInto(
                 GlobalWindows(),
-                trigger=trigger.Repeatedly(trigger.AfterProcessingTime(stream.flush_every)),
+                trigger=trigger.Repeatedly(trigger.AfterProcessingTime(seconds)),
                 accumulation_mode=trigger.AccumulationMode.DISCARDING,
             )
             | f"Key/{output.name}" >> beam.WithKeys(output.name)
