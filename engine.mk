@@ -15,7 +15,7 @@ benchmark-flink: $(ENGINE)
 	$(ISOLATED) $(ENGINE_PYTHON) -m benchmarks.flink
 
 test-prism: .engine/prism
-	BEAM_ROBUST_PRISM=$(CURDIR)/$< $(ISOLATED) $(PYTHON) -m pytest \
+	BEAM_ROBUST_PRISM=$(CURDIR)/$< $(ISOLATED) $(PYTHON) -m pytest --timeout 300 \
 		tests/beam_robust/fleet tests/beam_robust/clustering tests/beam_robust/streams
 
 .engine/venv/.installed: pyproject.toml engine.mk | .venv/.installed

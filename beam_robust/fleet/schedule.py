@@ -8,15 +8,16 @@ from apache_beam.transforms.window import GlobalWindow
 
 from .options import Options
 
-END_OF_INPUT = GlobalWindow().max_timestamp().micros
+_MILLISECOND = 1000
+
+# Runners keep whole milliseconds. A timer set between two would fire early, again and again.
+END_OF_INPUT = GlobalWindow().max_timestamp().micros // _MILLISECOND * _MILLISECOND
 
 # Each firing reads every waiting row, so one firing for each would be quadratic on a backlog.
 # Past this many rows, a firing is put off until it can take half of the excess.
 BACKLOG_ROWS = 128
 # Rows younger than this are live, not a backlog, and are never put off.
 LIVE = 300_000_000
-
-_MILLISECOND = 1000
 
 
 def wall_clock() -> int:

@@ -16,7 +16,7 @@ from beam_robust.clustering.blocks import Block
 from beam_robust.clustering.naming import History
 from beam_robust.clustering.results import Result
 from tests.beam_robust.clustering.blobs import FEATURES, as_dicts, cluster, readings, stamped
-from tests.beam_robust.runners import pipeline, run
+from tests.beam_robust.runners import PRISM, pipeline, run
 
 GOLDEN = Path(__file__).parents[2] / "golden"
 
@@ -51,6 +51,8 @@ def cluster_stream(*events, n_clusters=3, **options):
     ],
 )
 def test_a_stream_gives_what_bounded_input_gives(windows, options):
+    if "summary_size" in options and not PRISM:
+        pytest.skip("the timers of Python's streaming runner hold no watermark")
     rows = readings(range(60), glitches={7}) + readings(range(120, 180), [(0, 0), (70, 70)], {150})
     parts = [rows[30:90], rows[:30], rows[90:]]
     if "time" in options:

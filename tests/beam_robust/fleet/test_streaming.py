@@ -64,12 +64,14 @@ def test_in_arrival_order_no_row_waits_or_is_late():
         after=lambda fleet: {"stamped": with_stamps(fleet.predictions, "Stamps")},
     )
 
-    model = RobustLinearRegression()
-    expected = {
-        time: model.observe_one({"a": row["a"], "b": row["b"]}, row["y"]).prediction
-        for _, time, row in events
-    }
-    assert {float(record.event_time): record.prediction for record in out.predictions} == expected
+    # A runner may reorder the rows between two moves of the watermark.
+    times = [float(record.event_time) for record in out.predictions]
+    assert sorted(times[:20]) == sorted(time for _, time, _ in events[:20])
+    model, rows = RobustLinearRegression(), {time: row for _, time, row in events}
+    for time, record in zip(times, out.predictions, strict=True):
+        row = rows.pop(time)
+        assert record.prediction == model.observe_one({"a": row["a"], "b": row["b"]}, row["y"])[0]
+    assert not rows
     assert all(stamp == record.event_time for record, stamp in out.stamped)
     assert out.models[-1] == ("x", model.to_dict())
 
@@ -97,7 +99,7 @@ def test_a_wild_timestamp_in_mid_stream_makes_no_row_late(time, cause):
     assert [cause in record.reason for record in out.invalid] == [True]
 
 
-@pytest.mark.skipif(runners.PRISM, reason="Prism does not retry a bundle")
+@pytest.mark.skipif(bool(runners.PRISM), reason="Prism does not retry a bundle")
 @pytest.mark.parametrize("order", ["event_time", "arrival"])
 def test_a_retried_bundle_learns_no_row_twice(order, monkeypatch):
     events = readings(count=50)
