@@ -5,7 +5,7 @@
 3. With a stated number of outliers, a histogram of distances gives their limit.
 4. Each block is flagged where it lies, and the clusters' sizes are added up.
 
-Each pass ends in a CombineFn, and the next has its result as a side input.
+Each pass ends in a CombineFn, and the next is given its result.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,6 @@ from typing import Any
 
 import apache_beam as beam
 import numpy as np
-from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 
 from river_ext.cluster.mergeable import Histogram, Sample
@@ -21,6 +20,7 @@ from river_ext.cluster.tracking import Extents
 
 from .blocks import Block
 from .formats import pack, unpack
+from .joining import join_results
 from .naming import PARCEL, with_names
 from .output import centers_of, rows_of
 from .results import Pane, Result, placed_rows
@@ -93,19 +93,15 @@ class _Flagging(_Pass):
 
 
 class _GatherFn(beam.DoFn):
-    def __init__(self, step: _Pass, merging: bool) -> None:
+    def __init__(self, step: _Pass) -> None:
         self._step = step
-        self._merging = merging
 
     def display_data(self) -> dict[str, Any]:
         return self._step.settings.display_data()
 
-    def process(
-        self, element: PARCEL, window: Any = beam.DoFn.WindowParam, results: Any = None
-    ) -> Iterator[Any]:
-        name, data = element
+    def process(self, element: Any, window: Any = beam.DoFn.WindowParam) -> Iterator[Any]:
+        name, data, packed = (*element, None)[:3]  # The first pass has no result to go by.
         block = Block.from_bytes(data, len(self._step.settings.features))
-        packed = None if results is None else self._find(results, name, window)
         known: Any = packed and Result.from_bytes(packed)
         for output in self._step.gather(block, known):
             if isinstance(output, beam.TaggedOutput):
@@ -113,14 +109,6 @@ class _GatherFn(beam.DoFn):
                 yield beam.TaggedOutput(output.tag, stamped)
             else:
                 yield name, pack(((block.key, packed), tuple(output)))
-
-    def _find(self, results: Any, name: str, window: Any) -> bytes:
-        """The result of the block's window, or of the session that it was merged into."""
-        own = Pane.of(window, None)
-        entries = map(unpack, results[_slot(name, own, self._merging)])
-        return next(
-            data for start, end, data in entries if not self._merging or start <= own.start < end
-        )
 
 
 class SummariseFn(beam.CombineFn):
@@ -161,15 +149,6 @@ def _conclude(element: PARCEL, step: _Pass, window: Any = beam.DoFn.WindowParam)
     return name, step.conclude(known, arrays, Pane.of(window, None)).to_bytes()
 
 
-def _slot(name: str, pane: Pane, merging: bool) -> str:
-    return name if merging else f"{name} {pane.start} {pane.end}"
-
-
-def _by_slot(name: str, data: bytes, merging: bool = False) -> PARCEL:
-    pane = Result.from_bytes(data).pane
-    return _slot(name, pane, merging), pack((pane.start, pane.end, data))
-
-
 def _centers(element: PARCEL, settings: Settings) -> Any:
     return centers_of(Result.from_bytes(element[1]), settings)
 
@@ -179,23 +158,14 @@ def cluster_by_summary(
     blocks: beam.PCollection, settings: Settings, *, streaming: bool
 ) -> tuple[beam.PCollection, beam.PCollection, beam.PCollection]:
     """The centers, outliers and assignments of `(key id, block)` pairs, still in their windows."""
-    windowfn = blocks.windowing.windowfn
-    merging = windowfn.is_merging()
 
     def run(label: str, step: _Pass, known: beam.PCollection | None) -> tuple[Any, Any]:
-        sides = {}
-        if known is not None:
-            # A stream's side input is ready only when its window ends.
-            scope = windowfn if streaming else GlobalWindows()
-            indexed = (
-                known
-                | f"{label}Index" >> beam.MapTuple(_by_slot, merging).with_output_types(PARCEL)
-                | f"{label}Scope" >> beam.WindowInto(scope)
-            )
-            sides["results"] = beam.pvalue.AsMultiMap(indexed)
-        gather = beam.ParDo(_GatherFn(step, merging), **sides).with_output_types(PARCEL)
+        joined = (
+            blocks if known is None else join_results(label, blocks, known, streaming=streaming)
+        )
+        gather = beam.ParDo(_GatherFn(step)).with_output_types(PARCEL)
         tags = ("outliers", "assignments") if isinstance(step, _Flagging) else ()
-        gathered = blocks | label >> gather.with_outputs(*tags, main="parts")
+        gathered = joined | label >> gather.with_outputs(*tags, main="parts")
         return gathered, (
             gathered.parts
             | f"{label}Merge" >> beam.CombinePerKey(SummariseFn(step)).with_output_types(PARCEL)

@@ -142,7 +142,7 @@ def test_every_kind_of_row_is_read_and_bad_ones_are_set_aside_and_counted():
     )["counters"]
     counts = Counter()
     for counter in counters:
-        counts[counter.key.metric.name] += counter.attempted
+        counts[counter.key.metric.name] += counter.result
     assert counts == {"windows": 2, "clustered": 4, "outliers": 1, "invalid": 6}
 
 

@@ -311,7 +311,9 @@ def test_the_dofn_works_without_the_transform():
     dofn = LearnPerKeyFn(RobustLinearRegression(), target="y", features=FEATURES)
 
     def build(pipeline):
-        rows = pipeline | stream(*out_of_order(events))
+        # Prism cannot feed a TestStream straight into a stateful step.
+        keyed = beam.Map(tuple).with_output_types(tuple[str, dict])
+        rows = pipeline | stream(*out_of_order(events)) | keyed
         return {"predictions": (rows | beam.ParDo(dofn).with_outputs(main="main")).main}
 
     assert by_key(runners.run(build, streaming=True).predictions) == plain_loop(events)[0]
