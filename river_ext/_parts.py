@@ -10,11 +10,27 @@ from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 from numba import types
-from numba.core import codegen, compiler, registry
+from numba.core import codegen, compiler, registry, typed_passes, untyped_passes
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+# Parts have no closures, array expressions or branches on types for these to work on.
+_IDLE_PASSES = (
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.DeadBranchPrune,
+    typed_passes.NopythonRewrites,
+)
+
+
+class _Compiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        manager.passes = [entry for entry in manager.passes if entry[0] not in _IDLE_PASSES]
+        manager.finalize()
+        return [manager]
 
 
 class _LinkedOnly(codegen.JITCodeLibrary):
@@ -41,7 +57,9 @@ def part(function: Any = None, /, *, inline: bool = False) -> Any:
         flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inline
         typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context
         library = _LinkedOnly(target.codegen(), function.__qualname__)
-        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+        return compiler.compile_extra(
+            typing, target, function, arguments, None, flags, {}, library, _Compiler
+        )
 
     class Call(AbstractTemplate):
         key = staticmethod(function)

@@ -29,6 +29,8 @@ COUNTERS = {
 }
 
 _CHUNK_ROWS = 65_536
+# As an object, numpy compares it without first turning it into text.
+_LEARNED = np.array(Status.LEARNED, object)
 _GLOBAL = (GlobalWindow(),)
 _TAGS = {Prediction: None, Outlier: "outliers", Late: "late", Invalid: "invalid"}
 
@@ -163,7 +165,8 @@ class KeyLearner:
         )
 
         columns = dict(verdicts)
-        counts = Counter(verdicts.status.tolist())
+        unusual = verdicts.status[verdicts.status != _LEARNED].tolist()
+        counts = Counter(unusual) + Counter({Status.LEARNED: len(block) - len(unusual)})
         if counts.pop(Status.INVALID, 0):
             valid = verdicts.status != Status.INVALID
             yield from self._set_aside(block.where(~valid), verdicts.reason[~valid])

@@ -6,6 +6,8 @@ from river_ext._parts import part
 from river_ext.linear.state import Record
 
 TINY = 1e-100
+# A share that decayed to a subnormal number would slow each row severalfold on Intel CPUs.
+LEAST_SHARE = 1e-30
 REACH_IN_SPREADS = 8.0
 SPARSE_REACH = 20.0
 EXTRAPOLATION_IN_REACHES = 6.0
@@ -98,7 +100,7 @@ def absorb(column: Record, value: float, least_rate: float) -> None:
     column.mean += rate * step
     column.variance = (1 - rate) * (column.variance + rate * step * step)
     repeated = value == column.last
-    column.steady += rate * (repeated - column.steady)
+    column.steady += rate * (repeated - column.steady) + LEAST_SHARE
     if column.slack > 0 and not repeated:
         column.slack = max(0.0, (1 + column.slack) / math.sqrt(SLACK_STEP) - 1)
     column.low = min(column.low, value)

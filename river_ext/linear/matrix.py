@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
 
 from river_ext._parts import part
 
@@ -21,26 +21,54 @@ def padded(width: int) -> int:
     return -(-width // LANES) * LANES
 
 
-def _add_multiple(_: Any, into: Any, at: Any, factor: Any, source: Any, start: Any) -> Any:
-    """into.flat[at : at + LANES] += factor * source.flat[start : start + LANES]"""
+class _LanesType(types.Type):
+    """`LANES` numbers in one register."""
 
+
+_LANES, _VECTOR = _LanesType("Lanes"), ir.VectorType(ir.DoubleType(), LANES)
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.bitcast(builder.gep(data, [values[1]]), _VECTOR.as_pointer())
+
+
+def _zeros(_: Any) -> Any:
+    return _LANES(), lambda *_: ir.Constant(_VECTOR, [0.0] * LANES)
+
+
+def _load(_: Any, array: Any, at: Any) -> Any:
+    """array.flat[at : at + LANES]"""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, values), align=8)
+
+    return _LANES(array, types.intp), generate
+
+
+def _store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector = ir.VectorType(ir.DoubleType(), LANES)
+        builder.store(values[2], _pointer(context, builder, signature, values), align=8)
 
-        def lanes(array: int, offset: int) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, values[array]).data
-            return builder.bitcast(builder.gep(data, [values[offset]]), vector.as_pointer())
+    return types.void(array, types.intp, _LANES), generate
 
-        factors = ir.Constant(vector, None)
+
+def _add_multiple(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
+    """total + factor * lanes"""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factors = ir.Constant(_VECTOR, None)
         for lane in range(LANES):
-            factors = builder.insert_element(factors, values[2], ir.IntType(32)(lane))
-        product = builder.fmul(factors, builder.load(lanes(3, 4), align=8))
-        total = builder.fadd(builder.load(lanes(0, 1), align=8), product)
-        builder.store(total, lanes(0, 1), align=8)
+            factors = builder.insert_element(factors, values[1], ir.IntType(32)(lane))
+        return builder.fadd(values[0], builder.fmul(factors, values[2]))
 
-    return types.void(into, types.intp, types.float64, source, types.intp), generate
+    return _LANES(_LANES, types.float64, _LANES), generate
 
 
+zeros: Any = intrinsic(_zeros)
+load: Any = intrinsic(_load)
+store: Any = intrinsic(_store)
 add_multiple: Any = intrinsic(_add_multiple)
 
 
@@ -49,10 +77,10 @@ def multiply(matrix: np.ndarray, row: np.ndarray, product: np.ndarray) -> None:
     """product = matrix @ deviations, for a symmetric matrix and a row of entries."""
     stride = matrix.shape[1]
     for start in range(0, stride, LANES):
-        for lane in range(LANES):
-            product[start + lane] = 0.0
+        total = zeros()
         for entry in row:
-            add_multiple(product, start, entry.deviation, matrix, entry.slot * stride + start)
+            total = add_multiple(total, entry.deviation, load(matrix, entry.slot * stride + start))
+        store(product, start, total)
 
 
 @part
@@ -62,5 +90,7 @@ def subtract_outer(matrix: np.ndarray, vector: np.ndarray, factor: float) -> Non
     for index in range(stride):
         vector[index] *= root
     for start in range(0, stride, LANES):
+        lanes = load(vector, start)
         for index in range(stride):
-            add_multiple(matrix, index * stride + start, -vector[index], vector, start)
+            at = index * stride + start
+            store(matrix, at, add_multiple(load(matrix, at), -vector[index], lanes))

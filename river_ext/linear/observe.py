@@ -1,6 +1,7 @@
 """The kernels that Python calls: predict, or predict, judge and learn, for one row or many."""
 
 import functools
+import gc
 import math
 from typing import Any
 
@@ -178,7 +179,13 @@ def entry_point(row_kernel: Any) -> Any:
     """`predict_row` or `observe_row` as compiled, with no choice of a signature at each call."""
     row = (types.intp, typeof(b""), types.Object(tuple), types.Object(dict))
     label = (types.float64, types.float64) if row_kernel is observe_row else ()
-    return row_kernel.compile(row + label)
+    collecting = gc.isenabled()
+    gc.disable()  # Searching the compiler's objects for garbage would add a second.
+    try:
+        return row_kernel.compile(row + label)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @part(inline=True)

@@ -37,7 +37,7 @@ def count_misfit(model: Record, misfit: bool) -> None:
         model.buffered = max(model.buffered - 1, 0)
     if model.run <= LONG_RUN:
         model.buffered = 0
-        model.misfits += (misfit - model.misfits) / MISFIT_MEMORY
+        model.misfits += (misfit - model.misfits) / MISFIT_MEMORY + stats.LEAST_SHARE
 
 
 @part

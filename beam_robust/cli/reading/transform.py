@@ -7,6 +7,7 @@ import apache_beam as beam
 import pyarrow as pa
 
 from beam_robust.cli import progress
+from beam_robust.cli.reading.coder import BatchCoder
 from beam_robust.cli.reading.convert import convert
 from beam_robust.cli.reading.formats import pieces, read_chunks
 from beam_robust.cli.reading.plan import Plan
@@ -44,6 +45,8 @@ def read_files(pipeline: beam.Pipeline, plan: Plan) -> Rows:
         | "Spread" >> beam.Reshuffle()
         | "Read" >> beam.FlatMap(_read, plan).with_outputs(*Rows._fields)
     )
+    beam.coders.registry.register_coder(pa.RecordBatch, BatchCoder)
+    outputs.valid.element_type = pa.RecordBatch
     return Rows(*(outputs[tag] for tag in Rows._fields))
 
 
