@@ -41,7 +41,7 @@ def save(centers: pa.RecordBatch, path: Path) -> None:
     path.write_text(json.dumps(centers.select(["cost", "n_outliers", "centers"]).to_pylist()[0]))
 
 
-def note_memory(_: Any, folder: Path) -> None:
+def note_memory(_: Any, folder: str) -> None:
     """Linux's high-water mark. `ru_maxrss` would start from that of the parent process."""
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     Path(folder, f"peak-{status['VmHWM'].split()[0]}").touch()

@@ -7,7 +7,10 @@ The domain is [−1, 1], so D = 2. Nothing here is timed: the figures are the sa
 
 import argparse
 import math
+from collections.abc import Callable
+from itertools import product
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -40,17 +43,30 @@ def play(learner: FilteredGradientDescent, data: np.ndarray) -> np.ndarray:
     return played
 
 
-def robust_regret(strong: bool, rounds: int, k: int, size: float, budget: int, seed: int) -> float:
-    """The regret on the inliers, when rounds k to 2k are outliers that push the wrong way.
+def fair_coins(rounds: int, k: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The hard case for a filter. Fair coins force the √T or ln T.
 
-    The inliers are coin flips, which force the √T or ln T. The first k all agree, which forces the
-    k: they could as well be the outliers. `budget` is the filter's k, and 0 passes every round.
+    The first k rounds all agree, which forces the k: they could as well be the outliers.
     """
     flips = np.random.default_rng(seed).choice([-1.0, 1.0], rounds)
-    data = 0.5 + flips / 2 if strong else flips
-    data[:k], data[k : 2 * k] = 1.0, -size
+    flips[:k] = 1.0
+    return flips, np.arange(k, 2 * k)
+
+
+def biased_coins(rounds: int, k: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The hard case without one: there is much to learn, and outliers keep undoing it."""
+    flips = np.random.default_rng(seed).choice([-1.0, 1.0], rounds, p=[0.25, 0.75])
+    return flips, (np.arange(1, k + 1) * rounds) // (k + 1)
+
+
+def robust_regret(
+    strong: bool, flips: np.ndarray, outliers: np.ndarray, size: float, budget: int
+) -> float:
+    """The regret on the inliers. `budget` is the filter's k, and 0 passes every round."""
+    data = 0.5 + flips / 2 if strong else flips.copy()
+    data[outliers] = -size
     learner = FilteredGradientDescent(1, 1.0, TopKFilter(budget), strong_convexity=float(strong))
-    w, x = (np.delete(array, slice(k, 2 * k)) for array in (play(learner, data), data))
+    w, x = (np.delete(array, outliers) for array in (play(learner, data), data))
     if strong:
         return float(((w - x) ** 2 - (x.mean() - x) ** 2).sum() / 2)
     return float(w @ x + abs(x.sum()))
@@ -65,14 +81,16 @@ def regret_bound(strong: bool, rounds: int, k: int) -> float:
 
 
 def regret_sweeps(strong: bool) -> list[Sweep]:
-    """Regret against T, k and the outliers' size: the mean over seeds, at the worst size."""
+    """Regret against T, k and the outliers' size: the mean over seeds, in the worst case."""
 
     def point(rounds: int, k: int, sizes: list[float]) -> dict[str, float]:
+        def mean(coins: Callable, size: float, budget: int) -> float:
+            streams = (coins(rounds, k, seed) for seed in range(SEEDS))
+            return fmean(robust_regret(strong, *stream, size, budget) for stream in streams)
+
         def worst(budget: int) -> float:
-            return max(
-                sum(robust_regret(strong, rounds, k, size, budget, s) for s in range(SEEDS)) / SEEDS
-                for size in sizes
-            )
+            cases = product((fair_coins, biased_coins), sizes)
+            return max(mean(coins, size, budget) for coins, size in cases)
 
         return {FILTERED: worst(k), UNFILTERED: worst(0), BOUND: regret_bound(strong, rounds, k)}
 
