@@ -86,7 +86,7 @@ def regret_sweeps(strong: bool) -> list[Sweep]:
     def point(rounds: int, k: int, sizes: list[float]) -> dict[str, float]:
         def mean(coins: Callable, size: float, budget: int) -> float:
             streams = (coins(rounds, k, seed) for seed in range(SEEDS))
-            return fmean(robust_regret(strong, *stream, size, budget) for stream in streams)
+            return fmean(robust_regret(strong, flips, at, size, budget) for flips, at in streams)
 
         def worst(budget: int) -> float:
             cases = product((fair_coins, biased_coins), sizes)

@@ -4,11 +4,12 @@ from numbers import Integral, Real
 from typing import Any
 
 
-def whole_number(name: str, value: Any, least: int, most: int) -> int:
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if not least <= int(value) <= most:
-        raise ValueError(f"{name} must be from {least:,} to {most:,}, not {value}")
+    if int(value) < least or (most is not None and int(value) > most):
+        allowed = f"at least {least:,}" if most is None else f"from {least:,} to {most:,}"
+        raise ValueError(f"{name} must be {allowed}, not {value}")
     return int(value)
 
 

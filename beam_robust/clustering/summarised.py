@@ -100,7 +100,8 @@ class _GatherFn(beam.DoFn):
         return self._step.settings.display_data()
 
     def process(self, element: Any, window: Any = beam.DoFn.WindowParam) -> Iterator[Any]:
-        name, data, packed = (*element, None)[:3]  # The first pass has no result to go by.
+        name, data, *joined = element
+        packed = joined[0] if joined else None  # The first pass has no result to go by.
         block = Block.from_bytes(data, len(self._step.settings.features))
         known: Any = packed and Result.from_bytes(packed)
         for output in self._step.gather(block, known):

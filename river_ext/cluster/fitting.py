@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from river_ext._options import whole_number
+
 from .alarm import Balls, even_sample, find_balls
 from .distances import nearest
 from .inputs import LARGEST, robust_scales
@@ -30,12 +32,6 @@ def _k_means_minus_minus(
 _ALGORITHMS = {"auto": local_search, "rls": relaxed_local_search, "kmeans--": _k_means_minus_minus}
 
 
-def require_whole(name: str, value: Any, least: int) -> None:
-    """Raise unless an option is an integer from `least` on."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}")
-
-
 @dataclasses.dataclass(frozen=True)
 class Options:
     """The checked options of `KMeansWithOutliers`."""
@@ -49,11 +45,9 @@ class Options:
     n_threads: int = 1
 
     def __post_init__(self) -> None:
-        require_whole("n_clusters", self.n_clusters, 1)
-        require_whole("seed", self.seed, 0)
-        require_whole("n_threads", self.n_threads, 1)
-        if self.n_clusters > _MAX_CLUSTERS:
-            raise ValueError(f"n_clusters must be at most {_MAX_CLUSTERS}, not {self.n_clusters}")
+        whole_number("n_clusters", self.n_clusters, 1, _MAX_CLUSTERS)
+        whole_number("seed", self.seed, 0)
+        whole_number("n_threads", self.n_threads, 1)
         z: Any = self.n_outliers
         is_number = isinstance(z, numbers.Real) and not isinstance(z, bool)
         if z != "auto" and not (

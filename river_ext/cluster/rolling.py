@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from river import base
 
-from .fitting import Model, Options, OutlierCount, Placement, fit, require_whole
+from river_ext._options import whole_number
+
+from .fitting import Model, Options, OutlierCount, Placement, fit
 from .inputs import LARGEST
 from .tracking import Extents, Tracks, follow
 
@@ -59,9 +61,9 @@ class RollingKMeansWithOutliers(base.Clusterer):
         seed: int = 0,
     ) -> None:
         self._options = Options(n_clusters, n_outliers, algorithm, scale, seed)
-        require_whole("window_size", window_size, n_clusters)
+        whole_number("window_size", window_size, n_clusters)
         if refit_every is not None:
-            require_whole("refit_every", refit_every, 1)
+            whole_number("refit_every", refit_every, 1)
         self.n_clusters = n_clusters
         self.n_outliers = n_outliers
         self.window_size = window_size
