@@ -52,6 +52,10 @@ class Load:
             for key, second, a, b, c, y in zip(*batch.to_pydict().values(), strict=True):
                 yield TimestampedValue((key, beam.Row(a=a, b=b, c=c, y=y)), second)
 
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Copies, as a file reader gives. Beam would pickle a slice with all of its table."""
+        return (pa.concat_batches([part]) for part in self.table().to_batches(65_536))
+
     def source(self, pipeline: beam.Pipeline) -> beam.PCollection:
         pairs = beam.FlatMap(Load.pairs).with_output_types(tuple[str, beam.Row])
         return pipeline | beam.Create([self]) | pairs
@@ -89,9 +93,7 @@ def on_rows(pipeline: beam.Pipeline, load: Load) -> beam.PCollection:
 
 
 def on_batches(pipeline: beam.Pipeline, load: Load) -> beam.PCollection:
-    batches = (
-        pipeline | beam.Create([load]) | beam.FlatMap(lambda it: it.table().to_batches(65_536))
-    )
+    batches = pipeline | beam.Create([load]) | beam.FlatMap(Load.batches)
     return (batches | _learn(key="key", time="time")).predictions
 
 
