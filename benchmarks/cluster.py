@@ -141,7 +141,7 @@ def growth() -> None:
         ours("auto")(X, 20, n // 100, 0)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        print(f"| {len(X):,} | {np.mean(seconds):.3f} | {peak / X.nbytes:.2f}× |")
+        print(f"| {len(X):,} | {np.median(seconds):.3f} | {peak / X.nbytes:.2f}× |")
 
 
 def shuttle(path: Path) -> None:

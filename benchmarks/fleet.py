@@ -24,6 +24,7 @@ from river_ext import RobustLinearRegression
 
 START = 1_700_000_000
 FEATURES = ["a", "b", "c"]
+ROUNDS = 3
 
 _MODEL = beam.DoFn.StateParam(ReadModifyWriteStateSpec("model", BytesCoder()))
 
@@ -127,6 +128,11 @@ def cpu_seconds(job: Job, load: Load) -> float:
     return seconds
 
 
+def best_seconds(runs: list[tuple[Job, Load]]) -> np.ndarray:
+    """The runs take turns, so that a busy spell of the machine falls on all of them."""
+    return np.min([[cpu_seconds(*run) for run in runs] for _ in range(ROUNDS)], axis=0)
+
+
 def warm_up(*jobs: Job) -> None:
     """Keep imports and compilation out of the timings."""
     logging.disable(logging.WARNING)
@@ -144,15 +150,14 @@ def main() -> None:
     }
     loads = [Load(100_000, keys=100), Load(100_000, keys=10_000)]
     warm_up(*jobs.values())
-    peer: dict[Load, float] = {}
+    columns = [best_seconds([(job, load) for job in jobs.values()]) for load in loads]
     print("| Rows a second | 100 keys | 10,000 keys |\n|---|---:|---:|")
-    for name, job in jobs.items():
-        cells = []
-        for load in loads:
-            seconds = cpu_seconds(job, load)
-            ratio = peer.setdefault(load, seconds) / seconds
-            cells.append(f"{load.rows / seconds:,.0f} ({ratio:.1f}×)")
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    for index, name in enumerate(jobs):
+        cells = [
+            f"{load.rows / seconds[index]:,.0f} ({seconds[0] / seconds[index]:.1f}×)"
+            for load, seconds in zip(loads, columns, strict=True)
+        ]
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

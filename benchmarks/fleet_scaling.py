@@ -1,6 +1,6 @@
 """What ten times the rows, keys or backlog cost: `python -m benchmarks.fleet_scaling`."""
 
-from benchmarks.fleet import Job, Load, cpu_seconds, on_batches, on_rows, warm_up
+from benchmarks.fleet import Job, Load, best_seconds, on_batches, on_rows, warm_up
 
 # The streaming option makes the rows of a bounded source wait in state for their timers.
 CASES: dict[str, tuple[Job, Load]] = {
@@ -17,8 +17,9 @@ def main() -> None:
     print("| Ten times the | From | Seconds | Then | Ratio |\n|---|---:|---:|---:|---:|")
     for name, (job, load) in CASES.items():
         keys = load.keys * 10 if name.startswith("Keys") else load.keys
-        small = cpu_seconds(job, load)
-        large = cpu_seconds(job, Load(load.rows * 10, keys, load.streaming))
+        small, large = best_seconds(
+            [(job, load), (job, Load(load.rows * 10, keys, load.streaming))]
+        )
         print(f"| {name} | {load.rows:,} rows | {small:.1f} | {large:.1f} | {large / small:.1f} |")
 
 
