@@ -6,13 +6,16 @@ ENGINE_PYTHON := .engine/venv/bin/python
 ENGINE := .engine/venv/.installed .engine/kafka/.fetched .engine/flink/.fetched
 ISOLATED := tests/engine/isolated
 
-.PHONY: test-engine test-prism benchmark-flink
+.PHONY: test-engine test-prism benchmark-flink benchmark-summary
 
 test-engine: $(ENGINE)
 	$(ISOLATED) $(ENGINE_PYTHON) -m pytest tests/engine --basetemp=.engine/logs
 
 benchmark-flink: $(ENGINE)
 	$(ISOLATED) $(ENGINE_PYTHON) -m benchmarks.flink
+
+benchmark-summary: .engine/prism
+	$(ISOLATED) $(PYTHON) -m benchmarks.cluster_summary $(CURDIR)/$<
 
 test-prism: .engine/prism
 	BEAM_ROBUST_PRISM=$(CURDIR)/$< $(ISOLATED) $(PYTHON) -m pytest --timeout 300 \

@@ -1,11 +1,13 @@
-"""One window of 10M × 10 points through `summary_size`: `python -m benchmarks.cluster_summary`.
+"""One window of 10M × 10 points through `summary_size`: `make benchmark-summary`.
 
-The workers are processes of their own, so their memory is seen apart from the local runner's, which
-keeps between stages what a cluster would keep in its shuffle.
+This process is the worker. Prism, a process of its own, keeps between stages what a cluster would
+keep in its shuffle. FnApiRunner would not do: it hands a worker all of a stage's input at once.
 """
 
+import argparse
 import json
 import logging
+import resource
 import tempfile
 import time
 from pathlib import Path
@@ -41,18 +43,13 @@ def save(centers: pa.RecordBatch, path: Path) -> None:
     path.write_text(json.dumps(centers.select(["cost", "n_outliers", "centers"]).to_pylist()[0]))
 
 
-def note_memory(_: Any, folder: str) -> None:
-    """Linux's high-water mark. `ru_maxrss` would start from that of the parent process."""
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    Path(folder, f"peak-{status['VmHWM'].split()[0]}").touch()
-
-
-def by_summary(parts: int) -> tuple[dict[str, Any], int]:
-    """The window's report, and the most bytes that a worker held."""
-    options = PipelineOptions([], direct_num_workers=2, direct_running_mode="multi_processing")
+def by_summary(parts: int, prism: str) -> tuple[dict[str, Any], float, int]:
+    """The window's report, the seconds taken, and the most bytes that the worker has yet held."""
+    options = PipelineOptions([], prism_location=prism, environment_type="LOOPBACK")
+    start = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "centers.json")
-        with beam.Pipeline("FnApiRunner", options) as pipeline:
+        with beam.Pipeline("PrismRunner", options) as pipeline:
             report = (
                 pipeline
                 | beam.Create(range(parts))
@@ -62,20 +59,21 @@ def by_summary(parts: int) -> tuple[dict[str, Any], int]:
                 )
             )
             _ = report.centers | beam.Map(save, path)
-            _ = (report.centers, report.outliers) | beam.Flatten() | beam.Map(note_memory, folder)
-        peak = max(int(file.name.split("-")[1]) for file in Path(folder).glob("peak-*"))
-        return json.loads(path.read_text()), peak * 1024
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        return json.loads(path.read_text()), time.perf_counter() - start, peak
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prism", help="the Prism binary")
+    prism = parser.parse_args().prism
     logging.disable(logging.WARNING)
-    by_summary(1)  # Compiling takes memory too.
+    by_summary(1, prism)  # Compiling is not timed.
+    # All of these come before the fits in memory, which would raise the peak.
+    runs = {parts: by_summary(parts, prism) for parts in (2, 20, 200)}
     print("| Points | Input | A worker's peak | Seconds | Flagged | Cost over that in memory |")
     print("|--:|--:|--:|--:|--:|--:|")
-    for parts in (2, 20, 200):
-        start = time.perf_counter()
-        report, peak = by_summary(parts)
-        seconds = time.perf_counter() - start
+    for parts, (report, seconds, peak) in runs.items():
         X = np.concatenate([points(part) for part in range(parts)])
         ratio = report["cost"] / KMeansWithOutliers(CLUSTERS, NOISE).fit(X).inertia_
         cells = [

@@ -12,8 +12,8 @@ from apache_beam.transforms.window import GlobalWindows, SlidingWindows, WindowF
 
 from river_ext.cluster.fitting import Options, OutlierCount
 
-from ..flink import finish_bundles_before_checkpoints
 from ..rows import Invalid
+from ..runners import prevent_lost_rows
 from ..windows import KeepOneCopyFn
 from .in_memory import FitWindowFn
 from .naming import PARCEL, with_names
@@ -41,7 +41,7 @@ class _Cluster(beam.PTransform):
 
     # The labels below are how a runner matches steps after an update. Never change them.
     def expand(self, rows: Any) -> Any:
-        finish_bundles_before_checkpoints(rows.pipeline)
+        prevent_lost_rows(rows.pipeline)
         settings = self._settings
         windowing = _accumulating(self._windowing or rows.windowing)
         streaming = not rows.is_bounded or rows.pipeline.options.view_as(StandardOptions).streaming

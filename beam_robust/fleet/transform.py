@@ -11,8 +11,8 @@ from apache_beam.transforms import window
 from apache_beam.typehints.decorators import IOTypeHints
 from river import base
 
-from ..flink import finish_bundles_before_checkpoints
 from ..rows import Invalid, column_name
+from ..runners import prevent_lost_rows
 from ..windows import KeepOneCopyFn
 from . import formats, packing
 from .dofn import LearnParcelsFn
@@ -125,7 +125,7 @@ class LearnPerKey(beam.PTransform):
 
     # The labels below are how a runner matches steps after an update. Never change them.
     def expand(self, rows: beam.PCollection) -> Fleet:
-        finish_bundles_before_checkpoints(rows.pipeline)
+        prevent_lost_rows(rows.pipeline)
         pack: beam.DoFn = packing.PackRowsFn()
         if self._time_column is not None:
             pack = packing.PackBatchesFn(self._options, self._time_column)

@@ -7,7 +7,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.kafka import ReadFromKafka, WriteToKafka
 
-from ..flink import finish_bundles_before_checkpoints
+from ..runners import prevent_lost_rows
 from .decoding import DecodeJson, GivesMessages, Messages, TimeUnit
 from .encoding import to_message
 
@@ -67,7 +67,7 @@ class ReadJsonFromKafka(GivesMessages):
         )
 
     def expand(self, begin: beam.pvalue.PBegin) -> Messages:
-        finish_bundles_before_checkpoints(begin.pipeline)
+        prevent_lost_rows(begin.pipeline)
         read = ReadFromKafka(
             self._config,
             [self._topic],

@@ -128,6 +128,11 @@ class Run:
         request = self.request
         rows = {name: tally.rows[name] for name in ("read", *self.job.outcomes)}
         reasons = dict(tally.reasons.most_common(_MOST_REASONS))
+        if (accounted := sum(rows[name] for name in self.job.outcomes)) != rows["read"]:
+            raise UserError(
+                f"{rows['read']:,} rows were read, but {accounted:,} came out. "
+                "The runner lost or repeated rows, so nothing was saved."
+            )
         if rows["read"] == 0:
             raise UserError("The input has no rows.")
         if rows["read"] == rows["invalid"]:

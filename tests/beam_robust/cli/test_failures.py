@@ -10,6 +10,7 @@ import pytest
 
 from beam_robust.cli.jobs import learn
 from beam_robust.cli.writing import folder, formats
+from beam_robust.fleet.packing import PackBatchesFn
 from tests.beam_robust.cli.command import CLUSTER, LEARN, contents, refusal, run, save
 
 pytestmark = pytest.mark.usefixtures("rows")
@@ -68,6 +69,15 @@ def test_a_failed_run_leaves_the_earlier_one_whole(rows, monkeypatch, owner, nam
     message = refusal(f"{LEARN} --resume out")
     assert "No space left on device" in message
     assert "Traceback" not in message
+    assert contents("out") == before
+
+
+def test_a_run_that_loses_rows_is_not_saved(monkeypatch):
+    run(LEARN)
+    before = contents("out")
+    split = PackBatchesFn._split
+    monkeypatch.setattr(PackBatchesFn, "_split", lambda fn, batch: split(fn, batch[2:]))
+    assert "432 rows were read, but 430 came out" in refusal(LEARN)
     assert contents("out") == before
 
 

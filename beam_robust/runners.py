@@ -1,0 +1,44 @@
+"""The settings without which runners lose rows."""
+
+import argparse
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
+
+
+class _CheckpointOptions(PipelineOptions):
+    @classmethod
+    def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "--finish_bundle_before_checkpointing",
+            action=argparse.BooleanOptionalAction,
+            help="On Flink, send a bundle's output on before a checkpoint begins.",
+        )
+
+
+def prevent_lost_rows(pipeline: beam.Pipeline) -> None:
+    """Make the settings for every runner, since the one in use may not be known yet."""
+    _finish_bundles_before_checkpoints(pipeline)
+    _stop_timed_flushes(pipeline)
+
+
+def _stop_timed_flushes(pipeline: beam.Pipeline) -> None:
+    """FnApiRunner's timed flush drops what is written to a worker while it is being sent.
+
+    Only worker threads and processes are fed that way, and Beam has no option for it.
+    """
+    if pipeline.options.view_as(DirectOptions).direct_running_mode != "in_memory":
+        from apache_beam.runners.portability.fn_api_runner import worker_handlers
+
+        worker_handlers.DATA_BUFFER_TIME_LIMIT_MS = 0
+
+
+def _finish_bundles_before_checkpoints(pipeline: beam.Pipeline) -> None:
+    """Turn on Flink's option of that name, unless the user has chosen. Other runners ignore it.
+
+    Without it, Beam's Flink runner keeps back the output of a bundle that a checkpoint ends, until
+    the next bundle starts. The watermark moves on meanwhile, and so those rows become late.
+    """
+    options = pipeline.options.view_as(_CheckpointOptions)
+    if options.finish_bundle_before_checkpointing is None:
+        options.finish_bundle_before_checkpointing = True
