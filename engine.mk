@@ -14,8 +14,8 @@ test-engine: $(ENGINE)
 benchmark-flink: $(ENGINE)
 	$(ISOLATED) $(ENGINE_PYTHON) -m benchmarks.flink
 
-benchmark-summary: .engine/prism
-	$(ISOLATED) $(PYTHON) -m benchmarks.cluster_summary $(CURDIR)/$<
+benchmark-summary: $(ENGINE)
+	$(ISOLATED) $(ENGINE_PYTHON) -m benchmarks.cluster_summary
 
 test-prism: .engine/prism
 	BEAM_ROBUST_PRISM=$(CURDIR)/$< $(ISOLATED) $(PYTHON) -m pytest --timeout 300 \

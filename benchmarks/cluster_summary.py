@@ -1,25 +1,26 @@
-"""One window of 10M × 10 points through `summary_size`: `make benchmark-summary`.
+"""One window of 10M × 10 points through `summary_size`, on Flink: `make benchmark-summary`.
 
-This process is the worker. Prism, a process of its own, keeps between stages what a cluster would
-keep in its shuffle. FnApiRunner would not do: it hands a worker all of a stage's input at once.
+The local runners would not do: they hand a worker all of a stage's input at once.
 """
 
-import argparse
+import contextlib
 import json
 import logging
-import resource
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
+import psutil
 import pyarrow as pa
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_robust import ClusterWithOutliers
 from river_ext import KMeansWithOutliers
+from tests.engine.flink import Flink
 
 CLUSTERS, NOISE, PART_ROWS = 20, 0.01, 50_000
 FEATURES = [f"x{i}" for i in range(10)]
@@ -43,37 +44,36 @@ def save(centers: pa.RecordBatch, path: Path) -> None:
     path.write_text(json.dumps(centers.select(["cost", "n_outliers", "centers"]).to_pylist()[0]))
 
 
-def by_summary(parts: int, prism: str) -> tuple[dict[str, Any], float, int]:
-    """The window's report, the seconds taken, and the most bytes that the worker has yet held."""
-    options = PipelineOptions([], prism_location=prism, environment_type="LOOPBACK")
-    start = time.perf_counter()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "centers.json")
-        with beam.Pipeline("PrismRunner", options) as pipeline:
-            report = (
-                pipeline
-                | beam.Create(range(parts))
-                | beam.Map(batch)
-                | ClusterWithOutliers(
-                    CLUSTERS, NOISE, features=FEATURES, time="time", summary_size=20_000
-                )
-            )
-            _ = report.centers | beam.Map(save, path)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        return json.loads(path.read_text()), time.perf_counter() - start, peak
+def by_summary(flink: Flink, parts: int) -> tuple[dict[str, Any], int]:
+    """The window's report, and the most bytes that a worker held."""
+    path, peak = flink.folder / f"centers-{parts}.json", 0
+    pipeline = beam.Pipeline(options=PipelineOptions(flink.options()))
+    report = (
+        pipeline
+        | beam.Create(range(parts))
+        | beam.Map(batch)
+        | ClusterWithOutliers(CLUSTERS, NOISE, features=FEATURES, time="time", summary_size=20_000)
+    )
+    _ = report.centers | beam.Map(save, path)
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(lambda: pipeline.run().wait_until_finish())
+        while not job.done():
+            for worker in flink.python_workers():
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    peak = max(peak, worker.memory_info().rss)
+            time.sleep(0.05)
+        job.result()
+    return json.loads(path.read_text()), peak
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prism", help="the Prism binary")
-    prism = parser.parse_args().prism
-    logging.disable(logging.WARNING)
-    by_summary(1, prism)  # Compiling is not timed.
-    # All of these come before the fits in memory, which would raise the peak.
-    runs = {parts: by_summary(parts, prism) for parts in (2, 20, 200)}
+def compare(flink: Flink) -> None:
+    by_summary(flink, 1)  # Compiling takes memory too.
     print("| Points | Input | A worker's peak | Seconds | Flagged | Cost over that in memory |")
     print("|--:|--:|--:|--:|--:|--:|")
-    for parts, (report, seconds, peak) in runs.items():
+    for parts in (2, 20, 200):
+        start = time.perf_counter()
+        report, peak = by_summary(flink, parts)
+        seconds = time.perf_counter() - start
         X = np.concatenate([points(part) for part in range(parts)])
         ratio = report["cost"] / KMeansWithOutliers(CLUSTERS, NOISE).fit(X).inertia_
         cells = [
@@ -83,6 +83,13 @@ def main() -> None:
             f"{seconds:.0f}",
         ]
         print(f"| {' | '.join(cells)} | {report['n_outliers']:,} | {ratio:.4f} |", flush=True)
+
+
+def main() -> None:
+    logging.disable(logging.WARNING)
+    with tempfile.TemporaryDirectory() as folder, Flink(Path(folder)) as flink:
+        flink.start()
+        compare(flink)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ taskmanager.memory.framework.off-heap.size: 128m
 taskmanager.memory.jvm-metaspace.size: 256m
 taskmanager.memory.jvm-overhead.min: 256m
 taskmanager.memory.jvm-overhead.max: 256m
+taskmanager.network.sort-shuffle.min-buffers: 64
 heartbeat.interval: 2s
 classloader.resolve-order: parent-first
 restart-strategy.type: fixed-delay
@@ -128,12 +129,15 @@ class Flink(contextlib.ExitStack):
             finally:
                 job.cancel()
 
+    def python_workers(self) -> list[psutil.Process]:
+        return psutil.Process(self._pool.child.pid).children()
+
     def kill_python_worker(self) -> None:
-        psutil.Process(self._pool.child.pid).children()[0].kill()
+        self.python_workers()[0].kill()
 
     def kill_and_replace_task_manager(self) -> None:
         self._task_manager.kill()
-        for worker in psutil.Process(self._pool.child.pid).children():
+        for worker in self.python_workers():
             worker.kill()
         self._start_task_manager()
 
