@@ -41,8 +41,7 @@ def learn_per_key(**options: Any) -> Callable[[list[Any], Cells], None]:
             pack.process(row.value, row)
             [parcel] = pack.finish_bundle()
             state, timer = cells[parcel.value[0]], timers[parcel.value[0]]
-            while timer.due is not None and timer.due < row.timestamp:
-                due, timer.due = timer.due, None
+            for due in timer.in_turn(float(row.timestamp)):
                 list(learn.on_timer(due, **state, timer=timer))
             list(learn.process(parcel.value, parcel.timestamp, **state, timer=timer))
 

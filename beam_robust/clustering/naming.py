@@ -13,7 +13,6 @@ from apache_beam.transforms.userstate import (
     on_timer,
 )
 from apache_beam.transforms.window import GlobalWindows, TimestampedValue
-from apache_beam.utils.timestamp import Timestamp
 
 from river_ext.cluster.tracking import Tracks, follow
 
@@ -131,7 +130,10 @@ class NameInOrderFn(beam.DoFn):
         soon.add(data)
         firsts = _read(due)
         _lower(firsts, 0, result)
-        _write(firsts, due, timer)
+        _write(firsts, due)
+        # A timer for each window: on Flink, one that a timer sets would wait for the next bundle.
+        end = result.pane.timestamp
+        timer.set(end, dynamic_timer_tag=str(end.micros))
 
     @on_timer(_TIMER.timer_spec)
     def on_timer(
@@ -143,10 +145,11 @@ class NameInOrderFn(beam.DoFn):
         soon: Any = _SOON,
         later: Any = _LATER,
         last: Any = _LAST,
-        timer: Any = _TIMER,
     ) -> Iterator[TimestampedValue]:
         bags, firsts = (soon, later, last), _read(due)
         opened = [level for level, first in firsts.items() if first <= now.micros]
+        if not opened:
+            return
         results = _in_order(data for level in opened for data in bags[level].read())
         for level in opened:
             bags[level].clear()
@@ -156,7 +159,7 @@ class NameInOrderFn(beam.DoFn):
             level = (place >= _BAG_RATIO) + (place >= _BAG_RATIO**2)
             bags[level].add(result.to_bytes())
             _lower(firsts, level, result)
-        _write(firsts, due, timer)
+        _write(firsts, due)
         yield from self._name(name, ready, history)
 
     def _name(self, name: str, results: list[Result], state: Any) -> list[TimestampedValue]:
@@ -177,9 +180,8 @@ def _lower(firsts: dict[int, int], level: int, result: Result) -> None:
     firsts[level] = min(firsts.get(level, micros), micros)
 
 
-def _write(firsts: dict[int, int], due: Any, timer: Any) -> None:
+def _write(firsts: dict[int, int], due: Any) -> None:
     if firsts:
         due.write(pack(firsts))
-        timer.set(Timestamp(micros=min(firsts.values())))
     else:
         due.clear()

@@ -1,4 +1,4 @@
-"""The stateful DoFn: it keeps each key's waiting rows, model and clock, and one timer."""
+"""The stateful DoFn: it keeps each key's waiting rows, model, clock and timers."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""When a key's one timer fires. All times are event times in microseconds."""
+"""When a key's timers fire. All times are event times in microseconds."""
 
 import time
 from dataclasses import dataclass
@@ -75,6 +75,18 @@ class Clock:
                 moment = min(int(times[(len(times) - BACKLOG_ROWS) // 2]), live)
                 self.backlog = len(times)
             self.rows_due = _firing(moment, options.max_delay, options)
+
+    def shortcuts(self, times: np.ndarray, options: Options) -> list[int]:
+        """Later firings, for the 2nd, 4th, 8th and so on, and the last, of the rows that wait.
+
+        On Flink, a timer set by a timer waits for the next bundle. By that chain alone, a key would
+        advance one `max_delay` a bundle, and fall ever further behind the watermark.
+        """
+        if self.rows_due is None:
+            return []
+        places = (min(2 << power, len(times)) - 1 for power in range((len(times) - 1).bit_length()))
+        firings = {_firing(int(times[place]), options.max_delay, options) for place in places}
+        return sorted(firing for firing in firings if firing > self.rows_due)
 
     def model_changed(self, moment: int, options: Options) -> None:
         """Note that the model has something new for a snapshot."""

@@ -12,7 +12,7 @@ from .recent import RECENT
 
 
 class StoredKey:
-    """One key's state cells and timer during one call of the DoFn.
+    """One key's state cells and timers during one call of the DoFn.
 
     The cells hold bytes, never live objects, so a bundle that fails leaves no trace in a cache.
     A row that only has to wait touches the clock and the bag, and leaves the model unread.
@@ -73,15 +73,20 @@ class StoredKey:
     def fire(self) -> Outputs:
         """Learn the rows that are ready, then emit or expire the model if that is due."""
         clock, learner = self._clock, self._learner
-        horizon = schedule.horizon(learner.now, self._options)
+        now, due = learner.now, self._timer_set_for
         self._timer_set_for = None
+        if due is None or now < due:  # Another timer has done this one's work, or put it off.
+            self._save_clock()
+            return
         self._read_model()
         if clock.rows_due is not None:
-            yield from self._learn_waiting(horizon)
-        yield from learner.expire_before(horizon)
+            # When a shortcut fires, the main timer still holds the watermark at the first row.
+            learner.now = min(now, clock.rows_due)
+            yield from self._learn_waiting(now)
+        yield from learner.expire_before(schedule.horizon(now, self._options))
         if learner.current is None:
             clock.snapshot_due = None
-        elif clock.snapshot_due is not None and clock.snapshot_due <= learner.now:
+        elif clock.snapshot_due is not None and clock.snapshot_due <= now:
             yield from learner.snapshot()
             clock.snapshot_due = None
         self._write_model()
@@ -100,7 +105,7 @@ class StoredKey:
         yield from learner.predict_late(block.where(late))
         return block.where(~late)
 
-    def _learn_waiting(self, horizon: int) -> Outputs:
+    def _learn_waiting(self, now: int) -> Outputs:
         blocks = [formats.open_parcel(parcel) for parcel in self._waiting.read()]
         block = yield from self._learner.join(blocks)
         blocks.clear()
@@ -108,12 +113,14 @@ class StoredKey:
         ready = len(block)
         if self._options.order == "event_time":
             block = ordering.in_order(block, self._options.fields)
-            if self._learner.now < schedule.END_OF_INPUT:
-                ready = int(block.times.searchsorted(horizon))
+            if now < schedule.END_OF_INPUT:
+                ready = int(block.times.searchsorted(schedule.horizon(now, self._options)))
         yield from self._learn(block[:ready])
         self._waiting.clear()
         self._add_to_waiting(block[ready:])
         self._clock.rows_left(block.times[ready:], self._options)
+        for tag, firing in enumerate(self._clock.shortcuts(block.times[ready:], self._options)):
+            self._timer.set(Timestamp(micros=firing), dynamic_timer_tag=str(tag))
 
     def _learn(self, block: Block) -> Outputs:
         if len(block):

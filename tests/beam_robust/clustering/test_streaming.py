@@ -13,9 +13,10 @@ from apache_beam.transforms.window import FixedWindows, Sessions, SlidingWindows
 from beam_robust import ClusterWithOutliers
 from beam_robust.clustering import formats, in_memory
 from beam_robust.clustering.blocks import Block
-from beam_robust.clustering.naming import History
+from beam_robust.clustering.naming import History, NameInOrderFn
 from beam_robust.clustering.results import Result
 from tests.beam_robust.clustering.blobs import FEATURES, as_dicts, cluster, readings, stamped
+from tests.beam_robust.fleet.worker import Bag, Cell, Timer
 from tests.beam_robust.runners import PRISM, pipeline, run
 
 GOLDEN = Path(__file__).parents[2] / "golden"
@@ -94,6 +95,25 @@ def test_ids_follow_event_time_when_the_watermark_jumps_over_many_windows():
     ]
     found = cluster_stream(rows[::-1], n_clusters=1, window=FixedWindows(10))
     assert [window["ids"] for window in found.centers] == [[0]] * 40
+
+
+def test_a_backlog_of_windows_is_named_in_one_bundle():
+    result = Result.from_bytes(formats.unpack((GOLDEN / "clustering_state_1.bin").read_bytes())[1])
+    ends = [second * 10**6 for second in range(1, 301)]
+    dofn, timer, later, last = NameInOrderFn(), Timer(), Bag(), Bag()
+    cells = {"history": Cell(), "due": Cell(), "soon": Bag()}
+    for end in reversed(ends):
+        data = result._replace(pane=result.pane._replace(start=end - 10**6, end=end)).to_bytes()
+        assert not list(dofn.process(("key", data), **cells, timer=timer))
+
+    named = [
+        Result.from_bytes(stamped.value[1]).pane.end
+        for now in timer.in_one_bundle(watermark=300)
+        for stamped in dofn.on_timer("key", now, **cells, later=later, last=last)
+    ]
+
+    assert named == ends
+    assert not any(cell.values for cell in (cells["due"], cells["soon"], later, last))
 
 
 def test_results_come_out_on_time_for_a_later_window():

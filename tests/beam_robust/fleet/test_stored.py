@@ -65,6 +65,46 @@ def test_live_rows_keep_the_stated_delay_however_many_wait():
         assert len(key.out["predictions"]) == 16 * second
 
 
+@pytest.mark.parametrize("lateness", [0, 60])
+def test_a_live_key_keeps_up_when_a_bundle_lasts_longer_than_max_delay(lateness):
+    start = int(time.time())
+    events = readings(["x"], count=600, start=start)
+    key = OneKey(allowed_lateness=lateness)
+    key.send([("x", start + 50_000, events[0][2])])  # A row far ahead must not hide the others.
+    for second in range(0, 600, 3):
+        key.send(events[second : second + 3])
+        key.fire(key.timer.in_one_bundle(start + second))
+        assert len(key.out["predictions"]) >= second - lateness - 10
+
+
+def test_a_backlog_takes_a_few_bundles():
+    key = OneKey()
+    key.send(readings(["x"], count=5000))
+    for _ in range(2):
+        key.fire(key.timer.in_one_bundle(math.inf))
+    assert len(key.out["predictions"]) == 5000
+
+
+@given(
+    watermarks=st.lists(st.integers(0, 130), max_size=8), order=st.randoms(use_true_random=False)
+)
+def test_timers_that_fire_together_in_any_order_leave_each_row_in_its_window(watermarks, order):
+    events = readings(["x"], count=100)
+    key = OneKey(expire_after=20)
+    key.send(events)
+    for watermark in [*sorted(watermarks), *[math.inf] * 4]:
+        times = key.timer.in_one_bundle(START + watermark)
+        before = len(key.stamps["predictions"])
+        key.fire(order.sample(times, len(times)))
+        assert all(stamp >= float(times[0]) for stamp in key.stamps["predictions"][before:])
+
+    verdicts, models = plain_loop(events)
+    assert by_key(key.out["predictions"]) == verdicts
+    assert list(map(math.floor, key.stamps["predictions"])) == [moment for _, moment, _ in events]
+    assert key.out["models"][-1] == ("x", models["x"].to_dict())
+    assert (key.stored_bytes(), key.timer.due) == (0, None)
+
+
 def test_an_idle_key_emits_its_snapshot_and_leaves_nothing():
     events = readings(["x"], count=40)
     key = OneKey(expire_after=100, snapshot_every=10**7)

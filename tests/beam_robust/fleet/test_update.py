@@ -26,7 +26,7 @@ def restored(state):
     key = OneKey(**golden.OPTIONS)
     for name, values in state["cells"].items():
         key.cells[name].values = list(map(base64.b64decode, values))
-    key.timer.due = Timestamp(micros=state["timer"])
+    key.timer.set(Timestamp(micros=state["timer"]))
     return key
 
 

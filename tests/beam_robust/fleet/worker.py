@@ -45,15 +45,32 @@ class Bag(Cell):
 
 
 class Timer:
-    due = None
+    """A timer family. Like a runner, it fires a timer once the watermark is past it."""
 
-    def set(self, due):
-        self.due = due
+    def __init__(self):
+        self.by_tag = {}
+
+    @property
+    def due(self):
+        return min(self.by_tag.values(), default=None)
+
+    def set(self, due, dynamic_timer_tag=""):
+        self.by_tag[dynamic_timer_tag] = due
+
+    def in_turn(self, watermark):
+        """Timers that are set meanwhile take their turn."""
+        while self.by_tag and float(self.due) < watermark:
+            yield self.by_tag.pop(min(self.by_tag, key=self.by_tag.get))
+
+    def in_one_bundle(self, watermark):
+        """As on Flink: timers that are set meanwhile wait for the next bundle."""
+        ready = [tag for tag, due in self.by_tag.items() if float(due) < watermark]
+        return sorted(map(self.by_tag.pop, ready))
 
 
 class OneKey:
     """The state and timer of the key "x". `out` has each output's elements, and `stamps` their
-    timestamps. Like a runner, it fires a timer once the watermark is past it."""
+    timestamps."""
 
     def __init__(self, model=None, **options):
         model = model or RobustLinearRegression()
@@ -74,8 +91,10 @@ class OneKey:
             self._keep(self.dofn.process(("'x'", parcel), stamp, **self.cells, timer=self.timer))
 
     def advance(self, watermark):
-        while self.timer.due is not None and float(self.timer.due) < watermark:
-            due, self.timer.due = self.timer.due, None
+        self.fire(self.timer.in_turn(watermark))
+
+    def fire(self, times):
+        for due in times:
             self.firings += 1
             self._keep(self.dofn.on_timer(due, **self.cells, timer=self.timer))
 
