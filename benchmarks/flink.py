@@ -1,6 +1,6 @@
-"""Rows a second on Flink, catching up on a Kafka topic: `make benchmark-flink`.
+"""Speed on a backlog in Kafka, and delay on a live topic, on Flink: `make benchmark-flink`.
 
-Each job is timed from the first row that reaches Python to the last that comes out of it.
+A backlog is timed from the first row that reaches Python to the last that comes out of it.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 from apache_beam.ml.anomaly.detectors.zscore import ZScore
 from apache_beam.ml.anomaly.transforms import AnomalyDetection
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -25,11 +26,11 @@ from tests.engine import topics
 from tests.engine.flink import Flink
 from tests.engine.services import KAFKA, kafka_broker, wait_for
 
-LOAD, TOPIC = Load(200_000, keys=100), "readings"
+BACKLOG, LIVE = Load(200_000, keys=100), Load(12_000, keys=100)
 
 
 def learn(rows: beam.PCollection) -> beam.PCollection:
-    learner = LearnPerKey(RobustLinearRegression(), target="y", features=FEATURES, max_delay=10)
+    learner = LearnPerKey(RobustLinearRegression(), target="y", features=FEATURES)
     return (rows | learner).predictions
 
 
@@ -42,7 +43,7 @@ JOBS: dict[str, Callable[[beam.PCollection], beam.PCollection]] = {
 
 
 class _TallyFn(beam.DoFn):
-    """Logs when each bundle's first and last rows passed, and their count."""
+    """Logs when a bundle's first and last rows passed, their count, and the first one's time."""
 
     def __init__(self, log: str) -> None:
         self._log = log
@@ -51,60 +52,79 @@ class _TallyFn(beam.DoFn):
         self._times: list[float] = []
 
     def process(self, element: Any) -> Iterator[Any]:
+        if not self._times:
+            self._event_time = float(getattr(element, "event_time", 0))
         self._times.append(time.time())
         yield element
 
     def finish_bundle(self) -> None:
         if self._times:
             with Path(self._log).open("a") as log:
-                log.write(json.dumps([self._times[0], self._times[-1], len(self._times)]) + "\n")
+                print(self._times[0], self._times[-1], len(self._times), self._event_time, file=log)
 
 
-def submit(job: int, log: str, beam_args: list[str]) -> None:
+def submit(job: int, topic: str, log: str, beam_args: list[str]) -> None:
     def keyed(row: dict[str, Any]) -> tuple[str, beam.Row]:
         return row["key"], beam.Row(a=row["a"], b=row["b"], c=row["c"], y=row["y"])
 
     with beam.Pipeline(options=PipelineOptions(beam_args, streaming=True)) as pipeline:
-        rows = (pipeline | ReadJsonFromKafka(KAFKA, TOPIC)).rows
+        rows = (pipeline | ReadJsonFromKafka(KAFKA, topic)).rows
         pairs = rows | "In" >> beam.ParDo(_TallyFn(f"{log}.in")) | beam.Map(keyed)
         _ = list(JOBS.values())[job](pairs) | "Out" >> beam.ParDo(_TallyFn(f"{log}.out"))
 
 
-def fill_topic() -> None:
-    topics.create(TOPIC)
-    producer, first = topics.producer(), time.time() - LOAD.rows / LOAD.keys - 60
-    for index, row in enumerate(LOAD.table().to_pylist()):
-        partition, stamp = index % topics.PARTITIONS, int(1000 * (first + row["time"] - START))
-        producer.produce(TOPIC, json.dumps(row), partition=partition, timestamp=stamp)
+def send(topic: str, load: Load, first: float) -> None:
+    """Stamp the rows from `first` on, and send each no sooner than its time."""
+    producer = topics.producer()
+    for index, row in enumerate(load.table().to_pylist()):
+        stamp = first + row["time"] - START
+        if (wait := stamp - time.time()) > 0:
+            time.sleep(wait)
+        partition = index % topics.PARTITIONS
+        producer.produce(topic, json.dumps(row), partition=partition, timestamp=int(1000 * stamp))
     producer.flush()
 
 
-def seconds(flink: Flink, job: int) -> float:
-    log = flink.folder / f"tally-{job}"
-
-    def bundles(side: str) -> list[list[float]]:
-        path = log.with_suffix(side)
-        return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
-
-    command = [sys.executable, "-m", __spec__.name, f"--job={job}", f"--log={log}"]
-    options = ["--checkpointing_interval=10000", "--max_bundle_size=20000"]
-    with flink.job(f"job-{job}", *command, *options) as running:
+def run(flink: Flink, job: int, topic: str) -> tuple[np.ndarray, np.ndarray]:
+    """The tallies of the bundles in and out, once every row is out."""
+    name, load = f"{topic}-{job}", LIVE if topic == "live" else BACKLOG
+    log = flink.folder / name
+    command = [sys.executable, "-m", __spec__.name, f"--job={job}", f"--topic={topic}"]
+    options = [f"--log={log}", "--checkpointing_interval=10000", "--max_bundle_size=20000"]
+    with flink.job(name, *command, *options) as running:
 
         def done() -> bool:
             running.check_never_failed()
-            return sum(count for _, _, count in bundles(".out")) >= LOAD.rows
+            out = log.with_suffix(".out")
+            return out.exists() and np.loadtxt(out, ndmin=2)[:, 2].sum() >= load.rows
 
+        if load is LIVE:
+            running.wait_for_checkpoint()
+            send(topic, load, time.time())
         wait_for(done, "every row", seconds=900)
-    return max(last for _, last, _ in bundles(".out")) - min(bundles(".in"))[0]
+    return np.loadtxt(f"{log}.in", ndmin=2), np.loadtxt(f"{log}.out", ndmin=2)
+
+
+def rows_a_second(flink: Flink, job: int) -> float:
+    taken, given = run(flink, job, "backlog")
+    return float(BACKLOG.rows / (given[:, 1].max() - taken[:, 0].min()))
+
+
+def live_delays(flink: Flink) -> np.ndarray:
+    """How old the first row of each bundle is when it comes out, in the second half of the run."""
+    _, given = run(flink, list(JOBS.values()).index(learn), "live")
+    passed, _, _, event_time = given[given[:, 3] > (given[0, 3] + given[-1, 3]) / 2].T
+    return np.asarray(passed - event_time)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--job", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--topic", help=argparse.SUPPRESS)
     parser.add_argument("--log", help=argparse.SUPPRESS)
     args, beam_args = parser.parse_known_args()
     if args.job is not None:
-        submit(args.job, args.log, beam_args)
+        submit(args.job, args.topic, args.log, beam_args)
         return
     warm_up(on_rows)
     with (
@@ -113,11 +133,14 @@ def main() -> None:
         Flink(Path(name)) as flink,
     ):
         flink.start()
-        fill_topic()
-        times = [seconds(flink, job) for job in range(len(JOBS))]
+        topics.create("backlog", "live")
+        send("backlog", BACKLOG, time.time() - BACKLOG.rows / BACKLOG.keys - 60)
+        speeds = [rows_a_second(flink, job) for job in range(len(JOBS))]
+        delays = live_delays(flink)
     print("| On Flink | Rows a second |\n|---|---:|")
-    for title, taken in zip(JOBS, times, strict=True):
-        print(f"| {title} | {LOAD.rows / taken:,.0f} ({times[0] / taken:.1f}×) |")
+    for title, speed in zip(JOBS, speeds, strict=True):
+        print(f"| {title} | {speed:,.0f} ({speed / speeds[0]:.1f}×) |")
+    print(f"\nLive delay: median {np.median(delays):.1f} s, most {delays.max():.1f} s")
 
 
 if __name__ == "__main__":
