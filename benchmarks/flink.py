@@ -96,7 +96,8 @@ def run(flink: Flink, job: int, topic: str) -> tuple[np.ndarray, np.ndarray]:
         def done() -> bool:
             running.check_never_failed()
             out = log.with_suffix(".out")
-            return out.exists() and np.loadtxt(out, ndmin=2)[:, 2].sum() >= load.rows
+            written = out.exists() and out.stat().st_size > 0  # A worker creates it, then writes.
+            return written and np.loadtxt(out, ndmin=2)[:, 2].sum() >= load.rows
 
         if load is LIVE:
             running.wait_for_checkpoint()
