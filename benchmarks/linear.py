@@ -15,7 +15,7 @@ import vowpalwabbit
 from river import linear_model, preprocessing
 from sklearn.linear_model import SGDRegressor
 
-from river_ext import RobustLinearRegression, snapshots
+from river_ext import RobustLinearRegression
 
 ROOT, FIRST_RELEASE, ROUNDS = Path(__file__).parents[1], "bef21e7", 7
 Rows = list[tuple[dict[str, float], float]]
@@ -144,7 +144,7 @@ def sizes_along_a_stream(**options: Any) -> str:
     model, sizes = RobustLinearRegression(**options), []
     for part in np.split(rows, 300):
         model.learn_many(X[part], y[part], t=300.0 * part)
-        sizes.append(len(snapshots.to_bytes(model)))
+        sizes.append(len(model.to_bytes()))
     return f"{np.median(sizes):,.0f} B; {max(sizes):,} B after a shift"
 
 

@@ -171,9 +171,9 @@ def _field(context: Any, builder: Any, owner: Any, address: Any, name: str) -> A
     return view._getvalue()
 
 
-def opener(kind: type[Arrays]) -> Any:
-    """A function for kernels that gives the arrays at an address."""
-    arrays = _ArraysType(kind)
+def opener(kind: Any) -> Any:
+    """A function for kernels that gives what is at an address: `Arrays`, or a dtype's record."""
+    arrays = _ArraysType(kind) if isinstance(kind, type) else numba.from_dtype(kind)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.inttoptr(values[0], context.get_value_type(arrays))

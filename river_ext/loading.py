@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from river_ext import snapshots
+from river_ext.linear import RobustLinearRegression, RobustLogisticRegression
 from river_ext.pooling import Deviation, PooledClassifier, PooledRegressor, SharedModel
 
 _POOLED: dict[str, Any] = {
     kind.__name__: kind for kind in (Deviation, PooledClassifier, PooledRegressor, SharedModel)
 }
+# The classes that meet `protocol.Model`. A subclass might add anything, and is not among them.
+NATIVE = (RobustLinearRegression, RobustLogisticRegression, Deviation, SharedModel)
 
 
 def from_dict(snapshot: Mapping[str, Any]) -> Any:

@@ -14,7 +14,6 @@ from river_ext.linear import (
     RobustLinearRegression,
     RobustLogisticRegression,
     driver,
-    saving,
 )
 from river_ext.linear.options import filter_from
 from river_ext.linear.storage import VERSION, check_version
@@ -41,10 +40,6 @@ def reading(snapshot: Any) -> Iterator[None]:
         yield
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, zlib.error) as error:
         raise ValueError(f"the snapshot is damaged: {error!r}") from error
-
-
-def to_bytes(model: RobustLinearModel) -> bytes:
-    return saving.to_bytes(model._learner)
 
 
 def from_bytes(data: bytes) -> Any:

@@ -1,7 +1,7 @@
 """What a model says about a row that it was shown."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
@@ -74,6 +74,14 @@ class Verdicts:
         if all(isinstance(value, float) for value in prediction):
             prediction = prediction.astype(float)
         return cls(prediction, status, score.astype(float), reason, feature)
+
+    def completed(self, learned: bool, reach: np.ndarray | None = None) -> Self:
+        """With `passed` for sound rows that were not `learned`, and bounds `reach` away."""
+        if not learned:
+            self.status[self.status == Status.LEARNED] = Status.PASSED
+        if reach is None:
+            return self
+        return replace(self, lower=self.prediction - reach, upper=self.prediction + reach)
 
     def keys(self) -> tuple[str, ...]:
         """The names of the columns."""

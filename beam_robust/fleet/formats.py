@@ -56,7 +56,7 @@ def clock_from_bytes(data: bytes) -> Clock:
 def model_parcel(key: Any, model: Any, tracker: Tracker | None = None) -> bytes:
     """A model as bytes: our own versioned ones where it has them, else a pickle."""
     if is_ours(model):
-        kind, data = Kind.LINEAR_MODEL, snapshots.to_bytes(model)
+        kind, data = Kind.LINEAR_MODEL, model.to_bytes()
     elif isinstance(model, Deviation):
         kind, data = Kind.DEVIATION, model.to_bytes()
     elif isinstance(model, SharedModel):

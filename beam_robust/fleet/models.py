@@ -54,15 +54,10 @@ def observe(
         verdicts, reach = _follow_cues(runs, block, options, mode)
     elif is_ours(models[0]) and (with_interval or len(block) > _FEW_ROWS):
         table, y, t = table_of(block, options)
-        if mode is Mode.JUDGE:
-            (model,) = models
-            X = table.columns or np.empty((len(block), 0))
-            return dict(judging.judge_many(model, X, y, t, with_interval))
-        y = y if mode is Mode.LEARN else np.full(len(block), np.nan)
+        y = np.full(len(block), np.nan) if mode is Mode.PREDICT else y
         batch = Batch(models[0], table, y, tables.read_weights(None, len(block)), t)
-        for model, _, stop in runs:
-            batch.observe(model, stop)
-        verdicts, reach = batch.verdicts(), batch.found["reach"]
+        batch.observe(models, stops, mode is not Mode.JUDGE)
+        verdicts, reach = batch.verdicts().completed(mode is not Mode.JUDGE), batch.found["reach"]
     else:
         parts = [_observe_rows(model, block[i:j], options, mode) for model, i, j in runs]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

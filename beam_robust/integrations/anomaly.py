@@ -86,7 +86,7 @@ class RobustDetector(AnomalyDetector):
     def score_one(self, x: beam.Row) -> float | None:
         """Score a row. The detector stays as it is."""
         features, target = self._example(x)
-        if self._has_warmed_up and _scores_as_it_observes(type(self._model)):
+        if self._has_warmed_up and hasattr(self._model, "score_one"):
             try:
                 is_missing = target is None or target != target
                 return None if is_missing else self._model.score_one(features, target)
@@ -101,11 +101,3 @@ class RobustDetector(AnomalyDetector):
         fields = fields_of(row)
         x: dict[Any, Any] = {name: fields.get(name) for name in self._features or fields}
         return x, x.pop(self._target, None)
-
-
-def _scores_as_it_observes(kind: type) -> bool:
-    """Whether there is a `score_one`, and no subclass has since changed only `observe_one`."""
-    for owner in kind.__mro__:
-        if "score_one" in vars(owner) or "observe_one" in vars(owner):
-            return "score_one" in vars(owner)
-    return False

@@ -1,12 +1,15 @@
 """Show a table's rows to models in compiled code. It is encoded once, however many they are."""
 
 import bisect
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from river_ext.linear import encoding, kernels, times
 from river_ext.linear.driver import REASONS, STATUSES, Driver
+from river_ext.linear.kernels import JUDGE
 from river_ext.linear.state import INVALID, LARGEST, LEARNED, NO_REASON, UNKNOWN, VERDICT
 from river_ext.tables import Table
 from river_ext.verdict import Status, Verdict, Verdicts
@@ -51,23 +54,60 @@ class Batch:
         cells = (abs(self.values) > LARGEST) | (self._encoded.codes == encoding.UNREADABLE)
         return cells.any(axis=1) | (abs(y) > LARGEST) | np.isinf(time)
 
-    def observe(self, model: Any, stop: int) -> None:
-        """Have a model learn the next rows, up to `stop`."""
-        learner, encoded, index = model._learner, self._encoded, self._take(model, stop)
+    def observe(self, models: Sequence[Any], stops: Sequence[int], learn: bool = True) -> None:
+        """Show each model the next rows, up to its stop. One kernel call serves all that it can."""
+        index, mode = self._stops[-1] if self._stops else 0, kernels.LEARN if learn else JUDGE
+        learners, encoded = [model._learner for model in models], self._encoded
+        self._stops += stops
+        self._learners += learners
+        if len(models) == 1:
+            self._observe_run(models[0], index, stops[0], mode)
+            return
+        zone, blank = learners[0].zone, bytes(8 * len(encoded.keys))
+        columns = self._columns(zone)
+        ready = [each.columns is columns for each in learners]
+        addresses = np.array([each.address for each in learners]) * ready
+        lines = (each.slots if each.columns is columns else blank for each in learners)
+        slots = np.frombuffer(bytearray().join(lines), np.int64).reshape(len(models), -1)
+        cells = encoded.values, encoded.codes, np.arange(len(encoded.names), dtype=np.uintp)
+        ends, rest, run = np.array(stops), (cells, self._labels_in(zone), self.found), 0
+        while run < len(models):
+            if ready[run]:
+                runs = addresses[run:], ends[run:], slots[run:]
+                index = kernels.observe_table(*runs, *rest, index, mode)
+                run = bisect.bisect(stops, index)
+            if run < len(models):
+                self._observe_run(models[run], index, stops[run], mode)
+                index, run = stops[run], run + 1
+
+    def _observe_run(self, model: Any, index: int, stop: int, mode: int) -> None:
+        learner, encoded = model._learner, self._encoded
         features, labels = learner.features, self._labels_in(learner.zone)
         slots, width = encoded.slots(features, index, stop), 0
-        learner.make_room(features.first_slot + len(encoded.names))
+        if features.keys or not encoded.names:
+            learner.make_room(features.first_slot + len(encoded.names))
+        ends, lines = np.array([stop]), slots[np.newaxis]
         while index < stop:
-            if features.keys or not features.named_curves:
+            if features.keys or not (features.named_curves or encoded.names):
                 if 8 * features.width > 9 * width:  # The order only saves time.
-                    width, order = features.width, encoded.order(features)
-                arrays = (encoded.values[:stop], encoded.codes, slots, order, labels, self.found)
-                index = kernels.observe_table(learner.address, *arrays, index, kernels.LEARN)
+                    width = features.width
+                    cells = encoded.values, encoded.codes, encoded.order(features)
+                runs = np.array([learner.address]), ends, lines
+                index = kernels.observe_table(*runs, cells, labels, self.found, index, mode)
             if index < stop:
-                self._observe_by_hand(model, index)
+                self._observe_by_hand(model, index, mode)
                 for code in encoded.codes[min(index, len(encoded.codes) - 1)].tolist():
                     slots[code] = encoded.slot(features, code)
+                if learner.memory.row_length < features.first_slot + len(encoded.names):
+                    learner.make_room(features.first_slot + len(encoded.names))
                 index += 1
+        if len(encoded.codes) == 1 and (features.keys or not features.named_curves):
+            # A slot that was unknown and no longer is only sends its row back here.
+            learner.columns, learner.slots = self._columns(learner.zone), slots.tobytes()
+
+    def _columns(self, zone: str | None) -> Any:
+        """Stands for all tables that a model reads through the same slots and the same clock."""
+        return _token(zone, *self._encoded.keys) if len(self._encoded.codes) == 1 else object()
 
     def read(self, model: Any, mode: int) -> None:
         """Score all rows, or in PREDICT mode find only their margins. Changes no model.
@@ -76,20 +116,16 @@ class Batch:
             BadRowError: A cell is of no usable type.
         """
         learner, encoded, count = model._learner, self._encoded, len(self._table)
-        self._take(model, count)
+        self._stops, self._learners = [count], [learner]
         slots = encoded.slots(learner.features, 0, count)
         unknown = (slots == UNKNOWN)[encoded.codes]
         _, first_cells = np.unique(encoded.codes[unknown], return_index=True)
         for index in np.unique(np.nonzero(unknown)[0][first_cells]) if count else ():
             learner.features.read(self._table[index])  # Raises if it is bad, not merely new.
         state = learner.memory.state.copy()  # Other threads may be using the model's scratch.
-        arrays = (encoded.values, encoded.codes, slots, encoded.order(learner.features))
-        labels = self._labels_in(learner.zone)
-        kernels.observe_table(state.address, *arrays, labels, self.found, 0, mode)
-
-    def set_verdict(self, index: int, verdict: Verdict, reach: float) -> None:
-        """For a row that the kernel could not judge."""
-        self._by_hand[index], self.found["reach"][index] = verdict, reach
+        runs = np.array([state.address]), np.array([count]), slots[np.newaxis]
+        cells = encoded.values, encoded.codes, encoded.order(learner.features)
+        kernels.observe_table(*runs, cells, self._labels_in(learner.zone), self.found, 0, mode)
 
     def verdicts(self) -> Verdicts:
         found = self.found
@@ -107,20 +143,14 @@ class Batch:
                 column[index] = value
         return Verdicts(*columns)
 
-    def _take(self, model: Any, stop: int) -> int:
-        """Give the rows up to `stop` to this model. Returns the first."""
-        start = self._stops[-1] if self._stops else 0
-        self._stops.append(stop)
-        self._learners.append(model._learner)
-        return start
-
-    def _observe_by_hand(self, model: Any, index: int) -> None:
+    def _observe_by_hand(self, model: Any, index: int, mode: int) -> None:
         """A row that is invalid, has a new feature, or needs the state to grow."""
         y, w, t = (column[index] for column in self._given)
         if self._relabelled and abs(self._labels[None][0][index]) <= LARGEST:
             y, w = (column[index] for column in self._labels[None][:2])
-        when = () if t is None else (t,)  # A subclass may take no time.
-        verdict = self._by_hand[index] = model.observe_one(self._table[index], y, w, *when)
+        x = self._table[index]
+        verdict = model._judge_one(x, y, t) if mode == JUDGE else model.observe_one(x, y, w, t)
+        self._by_hand[index] = verdict
         self.found[index] = model._learner.memory.state.verdict[0]
         if verdict.status is Status.INVALID:
             self.found[["slot", "status"]][index] = 0, INVALID
@@ -130,3 +160,8 @@ class Batch:
             y, w, time, _ = self._labels[None]
             self._labels[zone] = y, w, time, times.on_clocks(time, zone)
         return self._labels[zone]
+
+
+@functools.lru_cache(maxsize=256)
+def _token(*_: Any) -> object:
+    return object()

@@ -30,6 +30,9 @@ _NO_SHAPE: _Shape = (-1, b"", (), None, None)
 class Driver:
     """One model's features and state. Labels reach it as 0.0 and 1.0."""
 
+    # The columns of the last table that it was shown, and their slots. See `Batch`.
+    columns, slots = None, b""
+
     def __init__(self, options: Options, keys: Iterable[Key] = (), warned: bool = False) -> None:
         self.options, self.binary = options, options.binary
         self.features = Features(options, keys, warned)

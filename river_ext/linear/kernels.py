@@ -23,7 +23,7 @@ from river_ext.linear.state import (
     state_at,
 )
 
-PREDICT, SCORE, LEARN = range(3)
+PREDICT, SCORE, LEARN, JUDGE = range(4)  # The last two leave odd rows of a table to Python.
 NOVEL = 4  # Added to the mode if a row has more than the named values.
 
 
@@ -106,46 +106,52 @@ def _sort(entries: np.ndarray) -> None:
 
 @kernel(allocates=False)
 def observe_table(
-    address: int,
-    values: np.ndarray,
-    codes: np.ndarray,
+    addresses: np.ndarray,
+    stops: np.ndarray,
     slots: np.ndarray,
-    order: np.ndarray,
+    cells: tuple[np.ndarray, np.ndarray, np.ndarray],
     labels: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     verdicts: np.ndarray,
     start: int,
     mode: int,
 ) -> int:
-    """Observe rows from `start` on. Returns the first to learn that needs Python, or their count.
+    """Show each model its rows, from `start` on. Returns the first that needs Python, or the end.
 
-    `order` lists the columns nearly in order of slot. `labels` has the y, w, time and clock, and
-    one time may stand for all.
+    A model has an address, which is zero if it needs Python, a stop and a line of `slots`. `cells`
+    has the values, their codes, and the columns nearly in order of slot. `labels` has the y, w,
+    time and clock, and one time may stand for all.
     """
-    state = state_at(address)
-    row, entries, first = state.row, state.entries, 1 + state.lags.shape[1]
-    for index in range(start, len(values)):
-        cells, coded = values[index], codes[min(index, len(codes) - 1)]
-        length, highest, in_order, row.novel, row.weight = first, -1, True, False, labels[1][index]
-        for column in order:
-            slot = slots[coded[column]]
-            if slot < 0:
-                row.novel |= slot == UNKNOWN and not math.isnan(cells[column])
-                row.weight = math.nan if abs(cells[column]) > LARGEST else row.weight
-                continue
-            entry = entries[np.uintp(length)]
-            entry.slot, entry.value = slot, cells[column]
-            length, highest, in_order = length + 1, slot, in_order & (slot > highest)
-        if not in_order:
-            _sort(entries[first:length])
-        if mode == LEARN and (row.novel or needs_room(state)):
-            return index
-        row.length, entries[TARGET].value = length, labels[0][index]
-        when = min(index, len(labels[2]) - 1)
-        row.time, row.clock = labels[2][when], labels[3][when]
-        if mode == PREDICT:
-            verdicts[index].prediction = _predict(state)
-        else:
-            observe(state, mode == LEARN, verdicts[index])
-            if mode == LEARN and verdicts[index].status == INVALID:
+    (values, codes, order), exact = cells, mode >= LEARN
+    for run in range(len(addresses)):
+        if addresses[run] == 0:
+            return start
+        state, places = state_at(addresses[run]), slots[run]
+        row, entries, first = state.row, state.entries, 1 + state.lags.shape[1]
+        for index in range(start, stops[run]):
+            line, coded = values[index], codes[min(index, len(codes) - 1)]
+            length, highest, in_order = first, -1, True
+            row.novel, row.weight = False, labels[1][index]
+            for column in order:
+                slot = places[coded[column]]
+                if slot < 0:
+                    row.novel |= slot == UNKNOWN and not math.isnan(line[column])
+                    row.weight = math.nan if abs(line[column]) > LARGEST else row.weight
+                    continue
+                entry = entries[np.uintp(length)]
+                entry.slot, entry.value = slot, line[column]
+                length, highest, in_order = length + 1, slot, in_order & (slot > highest)
+            if not in_order:
+                _sort(entries[first:length])
+            if (exact and row.novel) or (mode == LEARN and needs_room(state)):
                 return index
-    return len(values)
+            row.length, entries[TARGET].value = length, labels[0][index]
+            when = min(index, len(labels[2]) - 1)
+            row.time, row.clock = labels[2][when], labels[3][when]
+            if mode == PREDICT:
+                verdicts[index].prediction = _predict(state)
+            else:
+                observe(state, mode == LEARN, verdicts[index])
+                if exact and verdicts[index].status == INVALID:
+                    return index
+        start = stops[run]
+    return start

@@ -44,6 +44,10 @@ class Memory:
         return self.state.history
 
     @property
+    def row_length(self) -> int:
+        return self._room.row_length
+
+    @property
     def fits(self) -> list[Fit]:
         """The fit in charge, and then any rivals. Kernels swap their addresses."""
         if len(self._fits) <= 1:

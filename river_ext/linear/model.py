@@ -2,8 +2,8 @@
 
 import abc
 import math
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from river import base
@@ -15,6 +15,7 @@ from river_ext.linear.driver import Driver
 from river_ext.linear.features import BadRowError, as_number
 from river_ext.linear.options import Options, checked, filter_from
 from river_ext.linear.state import INVALID, TARGET
+from river_ext.protocol import Rows
 from river_ext.verdict import Status, Verdict, Verdicts
 
 
@@ -22,11 +23,10 @@ def option(name: str, read: Callable[[Any], Any] = lambda value: value) -> Any:
     """An attribute for an option. Only those that leave the state's shape alone may change."""
 
     def change(model: "RobustLinearModel", value: Any) -> None:
-        old = model._learner.options
-        new = checked(old._replace(**{"filter": model.filter, name: value}))
-        if new != old and name not in model._mutable_attributes:  # A subclass may set it again.
+        if name not in model._mutable_attributes:
             raise AttributeError(f"{name} is fixed; clone({{{name!r}: ...}}) gives a new model")
-        model._learner.change(new)
+        old = model._learner.options
+        model._learner.change(checked(old._replace(**{"filter": model.filter, name: value})))
 
     return property(lambda model: read(getattr(model._learner.options, name)), change)
 
@@ -80,13 +80,20 @@ class RobustLinearModel(base.Estimator):
         except BadRowError as error:
             return Verdict(math.nan, Status.INVALID, 0.0, str(error), error.feature)
 
+    def _judge_one(self, x: Mapping[Any, Any], y: Any, t: Any) -> Verdict:
+        """The same, and nothing is learned."""
+        try:
+            return self._learner.judge(x, self._target(y), t)[0]
+        except BadRowError as error:
+            return Verdict(math.nan, Status.INVALID, 0.0, str(error), error.feature)
+
     def score_one(self, x: Mapping[Any, Any], y: Any, t: Any = None) -> float:
         """The row's size over the filter's threshold, as in its `Verdict`. Changes nothing.
 
         Raises:
             TypeError: The row would be `invalid`.
         """
-        verdict, _ = self._learner.judge(x, self._target(y), t)
+        verdict = self._judge_one(x, y, t)
         if verdict.status is Status.INVALID:
             raise BadRowError(str(verdict.reason), verdict.feature)
         return verdict.score
@@ -105,7 +112,7 @@ class RobustLinearModel(base.Estimator):
 
     def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
         """`observe_many` without the verdicts: bad rows are skipped."""
-        self.observe_many(X, y, w, **({} if t is None else {"t": t}))
+        self.observe_many(X, y, w, t)
 
     def observe_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> Verdicts:
         """Exactly what `observe_one` would do for each row in turn, in compiled code.
@@ -126,14 +133,30 @@ class RobustLinearModel(base.Estimator):
         t = times.read_column(t, len(rows))
         if isinstance(rows, tables.Table):
             batch = Batch(self, rows, y, w, t)
-            batch.observe(self, len(rows))
+            batch.observe([self], [len(rows)])
             return batch.verdicts(), batch.found["reach"]
         verdicts, reaches = [], np.empty(len(rows))
         for index, x in enumerate(rows):
-            when = () if t[index] is None else (t[index],)  # A subclass may take no time.
-            verdicts.append(self.observe_one(x, y[index], w[index], *when))
+            verdicts.append(self.observe_one(x, y[index], w[index], t[index]))
             reaches[index] = self._learner.reach
         return Verdicts._from_rows(verdicts), reaches
+
+    @classmethod
+    def observe_together(
+        cls, models: Sequence[Self], stops: Sequence[int], rows: Rows, learn: bool
+    ) -> Verdicts:
+        """For `LearnPerKey`: show each model the next rows, up to its stop."""
+        batch = Batch(models[0], rows.table(), rows.y, np.ones(len(rows.y)), rows.t)
+        batch.observe(models, stops, learn)
+        return batch.verdicts().completed(learn, batch.found["reach"])
+
+    def take_options(self, template: Self) -> list[str]:
+        """Take those of its options that can change. Returns the names of others that differ."""
+        own, wanted = self._learner.options, template._learner.options
+        differing = [name for name, a, b in zip(own._fields, own, wanted, strict=True) if a != b]
+        for name in self._mutable_attributes.intersection(differing):
+            setattr(self, name, getattr(wanted, name))
+        return [name for name in differing if name not in self._mutable_attributes]
 
     @property
     def n_seen(self) -> int:
@@ -167,6 +190,17 @@ class RobustLinearModel(base.Estimator):
     def to_dict(self) -> dict[str, Any]:
         """A versioned snapshot in plain JSON types, for `river_ext.from_dict`."""
         return saving.to_dict(self._learner)
+
+    def to_bytes(self) -> bytes:
+        """The same as bytes, for `from_bytes`."""
+        return saving.to_bytes(self._learner)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Any:
+        """The reverse of `to_bytes`."""
+        from river_ext import snapshots  # It imports this module.
+
+        return snapshots.from_bytes(data)
 
     def _read_table(
         self, table: tables.Table, y: np.ndarray, t: np.ndarray, mode: int

@@ -2,7 +2,6 @@
 
 import math
 import reprlib
-from dataclasses import replace
 from datetime import tzinfo
 from typing import Any
 
@@ -94,8 +93,7 @@ class RobustLinearRegression(RobustLinearModel, base.MiniBatchRegressor):
         `with_interval` adds `lower` and `upper`: each row's interval, from before it was learned.
         """
         verdicts, reach = self._observe_many(X, y, w, t)
-        bounds = _bounds(verdicts.prediction, reach) if with_interval else {}
-        return replace(verdicts, **bounds)
+        return verdicts.completed(True, reach) if with_interval else verdicts
 
     def _target(self, y: Any) -> float:
         if (target := as_number(y)) is None:

@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from river_ext import tables
-from river_ext.linear import RobustLinearModel, kernels, times
+from river_ext.linear import RobustLinearModel, times
 from river_ext.linear.batch import Batch
 from river_ext.linear.features import BadRowError
-from river_ext.linear.state import INVALID
 from river_ext.verdict import Status, Verdict, Verdicts
 
 
@@ -45,17 +43,17 @@ def observe_one(
 
 def judge_one(model: Any, x: Mapping[Any, Any], y: Any, t: Any) -> Verdict:
     """Changes nothing. A wrapped model's verdict names no feature."""
-    try:
-        if isinstance(model, RobustLinearModel):
-            verdict = model._learner.judge(x, model._target(y), t)[0]
-        else:
-            verdict = model.observe_one(x, None)
+    if isinstance(model, RobustLinearModel):
+        verdict = model._judge_one(x, y, t)
+    else:
+        verdict = model.observe_one(x, None)
+        try:
             if verdict.status is not Status.INVALID and y is not None and y == y:
                 score = model.score_one(x, y)
                 status = Status.FILTERED if score > 1 else Status.LEARNED
                 verdict = verdict._replace(status=status, score=score)
-    except BadRowError as error:
-        return Verdict(math.nan, Status.INVALID, 0.0, str(error), error.feature)
+        except BadRowError as error:
+            return Verdict(math.nan, Status.INVALID, 0.0, str(error), error.feature)
     return verdict._replace(status=Status.PASSED) if verdict.status is Status.LEARNED else verdict
 
 
@@ -67,38 +65,9 @@ def is_columnar(model: Any, learning: np.ndarray) -> bool:
 def observe_many(
     model: Any, table: tables.Table, y: np.ndarray, w: Any, t: np.ndarray, learning: np.ndarray
 ) -> Verdicts:
-    def columns(rows: slice) -> Any:
-        return {name: column[rows] for name, column in table.columns.items()} or np.empty(
-            (len(y[rows]), 0)
-        )
-
-    split = int(learning.sum())
-    first, rest = slice(split), slice(split, None)
-    w = tables.read_weights(w, len(y))
-    learned = model.observe_many(columns(first), y[first], w[first], t[first])
-    if split == len(y):
-        return learned
-    judged = judge_many(model, columns(rest), y[rest], t[rest])
-    return Verdicts(*(np.concatenate([learned[name], judged[name]]) for name in Verdict._fields))
-
-
-def judge_many(
-    model: RobustLinearModel, X: Any, y: np.ndarray, t: np.ndarray, with_interval: bool = False
-) -> Verdicts:
-    """`judge_one` for each row of a table."""
-    table = tables.read_table(X)
-    batch = Batch(model, table, y, np.ones(len(y)), t)
-    found = batch.found
-    try:
-        batch.read(model, kernels.SCORE)
-    except BadRowError:  # Some cell is of no usable type, and each row must say whether it has it.
-        found["status"] = INVALID
-    for index in np.flatnonzero(found["status"] == INVALID).tolist():
-        verdict = judge_one(model, table[index], y[index], t[index])
-        batch.set_verdict(index, verdict, model._learner.reach)
+    batch, split = Batch(model, table, y, tables.read_weights(w, len(y)), t), int(learning.sum())
+    batch.observe([model], [split])
+    batch.observe([model], [len(y)], learn=False)
     verdicts = batch.verdicts()
-    verdicts.status[verdicts.status == Status.LEARNED] = Status.PASSED
-    if not with_interval:
-        return verdicts
-    prediction, reach = verdicts.prediction, found["reach"]
-    return replace(verdicts, lower=prediction - reach, upper=prediction + reach)
+    verdicts.status[~learning & (verdicts.status == Status.LEARNED)] = Status.PASSED
+    return verdicts

@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from river_ext._jit import kernel
-from river_ext._numba import part
+from river_ext._numba import opener, part
 from river_ext.monitor import grouping, records, signals, silence, tuning
 from river_ext.monitor.incident import Kind
-from river_ext.monitor.state import BRIEF, EARLIER, LASTING, Record
+from river_ext.monitor.state import BRIEF, EARLIER, LASTING, STATE, Record
 
 MOST_TOLD = 16  # More records than one observation can give.
+
+_state_at = opener(STATE)
 
 
 @part(inline=True)
@@ -29,36 +31,45 @@ def _count_blocks(state: Record, learning: bool) -> None:
         signals.begin_block(state, learning)
 
 
+@part(inline=True)
+def _take(state: Record, seen: Record, position: int, told: np.ndarray) -> None:
+    timed = math.isfinite(seen.time)
+    if timed:
+        silence.advance(state, seen.time, told)
+    if not math.isnan(seen.score):
+        if timed:
+            silence.note_reading(state, seen.time, told)
+            state.now = seen.time
+        elif not math.isfinite(state.latest):
+            state.now = state.count
+        state.count += 1
+        grouping.add_reading(state, seen, position, told)
+        _count_blocks(state, seen.learning)
+
+
 @kernel(allocates=False)
 def track(
-    states: np.ndarray, observations: np.ndarray, start: int, told: np.ndarray
-) -> tuple[int, int, bool, float]:
-    """Take observations from `start` on, while `told` has room for their records.
+    runs: np.ndarray, run: int, observations: np.ndarray, position: int, told: np.ndarray
+) -> tuple[int, int, int]:
+    """Give each tracker its observations, up to its stop, and write its outlook into its `RUN`.
 
-    Returns where to go on, the number of records, whether an open incident's worst row is here,
-    and when a silence is next due. It is the only kernel, so one compilation serves streams too.
+    Returns to Python when one has news, or an open incident whose worst row is here: that run,
+    where to go on, and the number of records in `told`. With no such run, it is their count.
     """
-    state, position = states[0], start
-    state.told = 0
-    while position < len(observations) and state.told + MOST_TOLD <= len(told):
-        seen = observations[position]
-        timed = math.isfinite(seen.time)
-        if timed:
-            silence.advance(state, seen.time, told)
-        if not math.isnan(seen.score):
-            if timed:
-                silence.note_reading(state, seen.time, told)
-                state.now = seen.time
-            elif not math.isfinite(state.latest):
-                state.now = state.count
-            state.count += 1
-            grouping.add_reading(state, seen, position, told)
-            _count_blocks(state, seen.learning)
-        position += 1
-    count, state.told = state.told, 0  # The stored state must not show how rows were batched.
-    troubles = state.troubles
-    blaming = max(troubles[BRIEF].worst, troubles[LASTING].worst) > EARLIER
-    return position, count, blaming, silence.due(state)
+    while run < len(runs):
+        state, outlook = _state_at(runs[run].address), runs[run]
+        state.told = 0
+        while position < outlook.stop and state.told + MOST_TOLD <= len(told):
+            _take(state, observations[position], position, told)
+            position += 1
+        count, state.told = state.told, 0  # The stored state must not show how rows were batched.
+        brief, lasting = state.troubles[BRIEF], state.troubles[LASTING]
+        outlook.silence_due, outlook.silent = silence.due(state), silence.is_silent(state)
+        outlook.open = int(brief.number > 0) + int(lasting.number > 0)
+        if count or max(brief.worst, lasting.worst) > EARLIER:
+            return run, position, count
+        run += 1
+    return run, position, 0
 
 
 def is_sound(states: np.ndarray) -> bool:

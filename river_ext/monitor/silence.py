@@ -30,13 +30,13 @@ def _alerts(state: Record) -> float:
 
 
 @part(inline=True)
-def _is_silent(state: Record) -> bool:
+def is_silent(state: Record) -> bool:
     return state.troubles[BRIEF].number > 0 and state.troubles[BRIEF].kind == SILENCE
 
 
 @part
 def due(state: Record) -> float:
-    if not _is_silent(state):
+    if not is_silent(state):
         return _begins(state)
     return _alerts(state) if math.isnan(state.troubles[BRIEF].alert_at) else math.inf
 
@@ -52,7 +52,7 @@ def _lasts_until(state: Record, time: float) -> None:
 def advance(state: Record, time: float, told: np.ndarray) -> None:
     """The records are the same however often the clock is moved on the way."""
     state.clock, silence = max(state.clock, time), state.troubles[BRIEF]
-    if not _is_silent(state):
+    if not is_silent(state):
         if time <= _begins(state):
             return
         # What goes on after the gap is a new incident, so that no incident's length is a gap's.
@@ -70,7 +70,7 @@ def note_reading(state: Record, time: float, told: np.ndarray) -> None:
     gap = time - state.latest
     if not gap > 0:
         return
-    if _is_silent(state):
+    if is_silent(state):
         troubles.close(state, state.troubles[BRIEF], told)
         state.held_value = math.nan
     if math.isfinite(gap):

@@ -35,6 +35,13 @@ OBSERVATION = _record(
     watched="i1",
     learning="?",
 )
+RUN = _record(
+    address=_INT,  # of a tracker's `STATE`
+    stop=_INT,  # of its observations
+    silence_due=_FLOAT,  # after them: the time past which moving the clock would have news,
+    silent="?",
+    open="i1",  # and how many incidents are open
+)
 TROUBLE = _record(
     number=_INT,  # counted from 1 for each key; 0 in a free place
     kind=_INT,

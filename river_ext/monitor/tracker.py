@@ -29,7 +29,7 @@ import numpy as np
 from river_ext._options import number, whole_number
 from river_ext.monitor import kernels, state, tuning
 from river_ext.monitor.incident import Incident, Kind
-from river_ext.monitor.state import EARLIER, OBSERVATION, SCORES, STATE, TROUBLE
+from river_ext.monitor.state import EARLIER, OBSERVATION, RUN, SCORES, STATE, TROUBLE
 from river_ext.verdict import Reason
 
 VERSION = 2  # That of the snapshots which hold it. Version 1 had no monitor.
@@ -39,7 +39,7 @@ REASONS: dict[str | None, int] = {
     Reason.RECOVERED: state.RECOVERED,
 }
 
-_NO_OBSERVATIONS, _NO_ROOM = np.empty(0, OBSERVATION), np.empty(0, TROUBLE)
+_NO_OBSERVATIONS = np.empty(0, OBSERVATION)
 _KINDS = [kind.value for kind in Kind]
 _TroubleFields = namedtuple("_TroubleFields", TROUBLE.names or ())  # type: ignore[misc]
 _Features = Sequence[Hashable] | np.ndarray
@@ -92,8 +92,8 @@ class Tracker:
     @property
     def silence_due(self) -> float | None:
         """The time past which `advance` would have news, if no observation came first."""
-        *_, due = kernels.track(self._state, _NO_OBSERVATIONS, 0, _NO_ROOM)
-        return _finite(due)
+        _, runs = track([self], [0], _NO_OBSERVATIONS, ())
+        return _finite(runs["silence_due"].item())
 
     def add(
         self,
@@ -130,22 +130,7 @@ class Tracker:
 
     def add_many(self, observations: np.ndarray, features: _Features) -> list[Incident]:
         """The same for an array of `OBSERVATION`, with the feature to blame for each."""
-        told: list[Incident] = []
-        blaming = False
-        room, done = np.empty(kernels.MOST_TOLD + len(observations) // 16, TROUBLE), 0
-        while done < len(observations):
-            done, count, blaming, _ = kernels.track(self._state, observations, done, room)
-            if count:
-                told += self._incidents(room[:count].tolist(), features)
-        if blaming or self._blamed:
-            troubles = self._state["troubles"][0]
-            self._blamed = {
-                number: feature
-                for number, worst in troubles[["number", "worst"]].tolist()
-                if number and (feature := self._feature(number, worst, features)) is not None
-            }
-            self._state["troubles"]["worst"] = EARLIER
-        return told
+        return track([self], [len(observations)], observations, features)[0]
 
     def advance(self, time: float) -> list[Incident]:
         """Move the clock with no observation. Returns the news of a silence."""
@@ -184,6 +169,22 @@ class Tracker:
             raise ValueError("the monitor's state is damaged")
         return tracker
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_address"}
+
+    @functools.cached_property
+    def _address(self) -> int:
+        self._state = np.require(self._state, requirements=["A", "W"])
+        return self._state.ctypes.data
+
+    def _note_blame(self, features: _Features) -> None:
+        self._blamed = {
+            number: feature
+            for number, worst in self._state["troubles"][0][["number", "worst"]].tolist()
+            if number and (feature := self._feature(number, worst, features)) is not None
+        }
+        self._state["troubles"]["worst"] = EARLIER
+
     def _feature(self, number: int, worst: int, features: _Features) -> Hashable | None:
         return self._blamed.get(number) if worst == EARLIER else features[worst]
 
@@ -209,6 +210,26 @@ class Tracker:
                 )
             )
         return incidents
+
+
+def track(
+    trackers: Sequence[Tracker], stops: Sequence[int], observations: np.ndarray, features: _Features
+) -> tuple[list[Incident], np.ndarray]:
+    """`add_many` for each tracker's next observations, up to its stop. Also gives a `RUN` each."""
+    runs = np.zeros(len(trackers), RUN)
+    runs["address"], runs["stop"] = [tracker._address for tracker in trackers], stops
+    room = np.empty(kernels.MOST_TOLD + len(observations) // len(trackers) // 16, TROUBLE)
+    told: list[Incident] = []
+    heard, run, position = set(), 0, 0
+    while run < len(trackers):
+        run, position, count = kernels.track(runs, run, observations, position, room)
+        if run < len(trackers):
+            heard.add(trackers[run])
+            told += trackers[run]._incidents(room[:count].tolist(), features)
+            run += position == stops[run]
+    for tracker in heard:
+        tracker._note_blame(features)
+    return told, runs
 
 
 def _id(key: Any, number: int, time: float) -> str:

@@ -8,8 +8,10 @@ import numpy as np
 
 from river_ext.linear.driver import REASONS, STATUSES
 from river_ext.linear.options import Options
+from river_ext.linear.state import VERDICT
 from river_ext.linear.storage import VERSION, check_version
 from river_ext.pooling import shrinkage, state
+from river_ext.protocol import Rows
 from river_ext.verdict import Verdicts
 
 _SIZES = [state.deviation_size(terms) for terms in range(state.MOST_TERMS + 1)]
@@ -44,6 +46,22 @@ class Deviation:
         shrinkage.follow(own, cues, y, self._binary, decay, shrinkage.new_work(), found)
         if learn:
             self._own = own
+
+    @classmethod
+    def observe_together(
+        cls, models: Sequence[Self], stops: Sequence[int], rows: Rows, learn: bool
+    ) -> Verdicts:
+        """A row's notes are its target as a number, and then the shared model's cue."""
+        notes = rows.fields.notes
+        assert notes is not None
+        y, cues, found = notes[:, 0].copy(), notes[:, 1:].copy(), np.empty(len(notes), VERDICT)
+        for model, run in zip(models, map(slice, [0, *stops], stops), strict=True):
+            model.observe(cues[run], y[run], learn, found[run])
+        return verdicts_of(found, rows.features).completed(learn, found["reach"])
+
+    def take_options(self, template: Self) -> list[str]:
+        self._decay = template._decay
+        return []
 
     def __deepcopy__(self, _: Any) -> Self:
         other = type(self)(self._binary, self._decay)

@@ -1,6 +1,7 @@
 """The part of a pooled model that all the keys of a group have in common."""
 
 import base64
+import json
 import math
 import zlib
 from collections.abc import Hashable, Mapping
@@ -97,7 +98,7 @@ class SharedModel:
             columns = np.array([places.get(name, -1) for name in self._sloped], np.int64)
             arrays = keys, values, columns, shown, weights
             stop = admission.admit(self._pool, self._effects, *arrays, start)
-            batch.observe(self.model, stop)
+            batch.observe([self.model], [stop])
             run, terms = slice(start, stop), self._terms
             self._give_cues(
                 keys[run], values[run], columns, taught[run], batch.found[run], cues[run]
@@ -226,6 +227,16 @@ class SharedModel:
         ):
             array[:] = stored.reshape(array.shape)
         return shared
+
+    def take_options(self, template: Self) -> list[str]:
+        return self.model.take_options(template.model)
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self.to_dict()).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return cls.from_dict(json.loads(data))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_dict, (self.to_dict(),)

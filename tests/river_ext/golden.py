@@ -52,7 +52,7 @@ def snapshot(name):
     t = weight_and_time[-1] if weight_and_time else None
     return {
         "snapshot": model.to_dict(),
-        "bytes": base64.b64encode(snapshots.to_bytes(model)).decode(),
+        "bytes": base64.b64encode(model.to_bytes()).decode(),
         "n_seen": model.n_seen,
         "weights": model.weights,
         "intercept": model.intercept,

@@ -89,7 +89,7 @@ def predict(model, x, t=None):
 
 COPIES = {
     "json": lambda model: from_dict(json.loads(json.dumps(model.to_dict(), allow_nan=False))),
-    "bytes": lambda model: snapshots.from_bytes(snapshots.to_bytes(model)),
+    "bytes": lambda model: snapshots.from_bytes(model.to_bytes()),
     "pickle": lambda model: pickle.loads(pickle.dumps(model)),
     "deepcopy": copy.deepcopy,
 }

@@ -59,16 +59,6 @@ def test_a_warm_model_is_scored_without_a_copy(make, monkeypatch):
     assert detector.score_one(beam.Row(**rows[GLITCH])) == expected
 
 
-def test_a_subclass_that_changes_only_observe_one_is_scored_by_it():
-    class Doubling(river_ext.RobustLinearRegression):
-        def observe_one(self, x, y, w=1.0):
-            return super().observe_one(x, 2 * y, w)
-
-    rows = readings("a", n=100)
-    found = scores(RobustDetector(target="power", features=FEATURES, model=Doubling()), rows)
-    assert found[-1] == observe(rows, Doubling())[1][-1].score < 1
-
-
 def test_each_key_has_its_own_model_and_only_the_glitch_is_labelled():
     rows = readings("a", 3) + readings("b", 40)
     results = detect(

@@ -1,6 +1,5 @@
 """Scores, intervals and explanations agree with what learning then does, and change nothing."""
 
-import copy
 import math
 import pickle
 import sys
@@ -21,7 +20,7 @@ from river_ext import (
 )
 from tests.river_ext.linear.test_rows import ROWS, eventful, rows_of, seeds
 from tests.river_ext.linear.test_time import KINDS, SEASONAL, trained
-from tests.river_ext.streams import HOUR, NOISE, comparable, dicts, office, plane, some
+from tests.river_ext.streams import HOUR, NOISE, dicts, office, plane, some
 
 REGRESSORS = [
     RobustLinearRegression(),
@@ -202,34 +201,3 @@ def test_debug_one_adds_up_to_a_classifiers_log_odds():
     chance, terms = model.predict_proba_one(x, t), contributions(model, x, t)
     assert "season=day" in terms
     assert sum(terms.values()) == pytest.approx(math.log(chance[True] / chance[False]), abs=1e-3)
-
-
-class Counting(RobustLinearRegression):
-    """Written against the first release, whose methods took no time."""
-
-    def __init__(self, lags=1):
-        super().__init__(lags=lags)
-        self.lags, self.calls = lags, 0
-
-    def observe_one(self, x, y, w=1.0):
-        self.calls += 1
-        return super().observe_one(x, y, w)
-
-    def learn_one(self, x, y, w=1.0):
-        self.calls += 1
-        super().learn_one(x, y, w)
-
-    def observe_many(self, X, y, w=None):
-        return super().observe_many(X, y, w)
-
-
-def test_a_subclass_written_against_the_first_release_still_works():
-    (X, y), model, plain = plane(100), Counting(), RobustLinearRegression(lags=1)
-    assert comparable(model.observe_many(dicts(X), y)) == comparable(plain.observe_many(X, y))
-    for each in (model, plain):
-        each.learn_one({0: 1.0}, 22.0)
-    assert model.calls == 101
-    for each in (model, plain):
-        each.learn_many({"new": X[:, 0]}, y)
-    assert copy.deepcopy(model).to_dict() == plain.to_dict()
-    assert model.clone().to_dict() == plain.clone().to_dict()
