@@ -10,8 +10,6 @@ from .fleet import LearnPerKey as LearnPerKey
 from .fleet import LearnPerKeyFn as LearnPerKeyFn
 from .fleet import Outlier as Outlier
 from .fleet import Prediction as Prediction
-from .fleet import PredictionWithFields as PredictionWithFields
-from .fleet import PredictionWithInterval as PredictionWithInterval
 from .labels import LabelledFleet as LabelledFleet
 from .labels import LearnFromLabels as LearnFromLabels
 from .labels import Outcome as Outcome

@@ -1,18 +1,18 @@
-"""A tracker's incidents as a transform puts them out: records, or Arrow record batches."""
+"""Trackers in a machine: their incidents as records or Arrow record batches, and their clocks."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from apache_beam.pvalue import TaggedOutput
-from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import Timestamp
 
-from river_ext.monitor import Incident
+from river_ext.monitor import Incident, Tracker
 
+from .keyed.machine import EARLIEST, LIVE, NEVER, Step
 from .rows import EVENT_TIME
 
-TAG = "incidents"
+TAGS = "incidents", "open_alerts"
 # Every field but the key, which keeps the type that it came with.
 FIELDS = {
     "id": pa.string(),
@@ -29,17 +29,48 @@ FIELDS = {
 }
 
 
-def outputs(incidents: Sequence[Incident], now: int, *, columnar: bool) -> Iterator[TaggedOutput]:
-    """One key's incidents, whose times are Unix seconds, tagged and in the global window.
+def emit(
+    told: Sequence[Incident], step: Step, columnar: bool, still_open: Sequence[Incident] = ()
+) -> None:
+    """Put out incidents whose times are Unix seconds. Each is stamped with its end, if not later.
 
-    Each is stamped with its end, or with `now`, in microseconds, if that is later.
+    An alert that is `still_open` has been told, and must not page anyone again.
     """
-    if columnar and incidents:
-        earliest = _micros(min(incident.end for incident in incidents))
-        yield _tagged(_batch(incidents), max(now, earliest))
+    step.counts["alerts"] += sum(each.open for each in told)
+    routine = [each for each in still_open if each.alert_at is None]
+    alerts = [each for each in still_open if each.alert_at is not None]
+    for tag, found in zip(TAGS, ([*told, *routine], alerts), strict=True):
+        if found:
+            step.emit(tag, _timed(found, columnar))
+
+
+def moments(seconds: Any) -> np.ndarray:
+    """Times at which silences are due, in microseconds."""
+    finite = np.isfinite(seconds)
+    return np.where(finite, np.ceil(np.where(finite, seconds, 0) * 1e6).astype(np.int64), NEVER)
+
+
+def next_chance(dues: np.ndarray, horizon: int) -> np.ndarray:
+    """For dues that the watermark has passed, and the wall clock has not. It may be a bit slow."""
+    later = np.minimum(dues, NEVER - LIVE) + LIVE
+    return np.where(dues >= horizon, dues, np.where(later >= horizon, later, NEVER))
+
+
+def clocks_of(tracker: Tracker) -> dict[str, int]:
+    found = tracker.open_incidents()
+    return {
+        "reached": _micros(tracker.clock) if np.isfinite(tracker.clock) else EARLIEST,
+        "silence": int(moments(tracker.silence_due or np.inf)),
+        "open": len(found),
+        "silent": any(each.kind == "silence" for each in found),
+    }
+
+
+def _timed(found: Sequence[Incident], columnar: bool) -> Iterator[tuple[Any, int]]:
+    if columnar:
+        yield _batch(found), _micros(min(each.end for each in found))
     else:
-        for incident in incidents:
-            yield _tagged(incident.with_times(_timestamp), max(now, _micros(incident.end)))
+        yield from ((each.with_times(_timestamp), _micros(each.end)) for each in found)
 
 
 def _batch(incidents: Sequence[Incident]) -> pa.RecordBatch:
@@ -50,10 +81,6 @@ def _batch(incidents: Sequence[Incident]) -> pa.RecordBatch:
         values = [None if time is None else _micros(time) for time in column] if times else column
         arrays.append(pa.array(values, kind))
     return pa.RecordBatch.from_arrays(arrays, Incident._fields)
-
-
-def _tagged(element: Any, micros: int) -> TaggedOutput:
-    return TaggedOutput(TAG, GlobalWindows.windowed_value(element, Timestamp(micros=micros)))
 
 
 def _micros(seconds: float) -> int:

@@ -1,16 +1,10 @@
-"""Moving elements to the global window, each once, and grouping them there."""
+"""Moving elements to the global window, each once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.transforms.window import (
-    FixedWindows,
-    GlobalWindows,
-    Sessions,
-    TimestampCombiner,
-    WindowFn,
-)
+from apache_beam.transforms.window import FixedWindows, GlobalWindows, Sessions, WindowFn
 
 _SINGLE_WINDOW = (GlobalWindows, FixedWindows, Sessions)
 
@@ -40,16 +34,3 @@ def in_global_window(elements: beam.PCollection, name: str) -> beam.PCollection:
     if type(windows) not in _SINGLE_WINDOW and not windows.is_merging():
         elements |= f"KeepOneCopyOf{name}" >> beam.ParDo(KeepOneCopyFn(windows))
     return elements | f"Rewindow{name}" >> beam.WindowInto(GlobalWindows())
-
-
-@beam.ptransform_fn
-def gathered(parcels: Any) -> Any:
-    """All of an address at once. The watermark is held at its first row, as a timer cannot do."""
-    earliest = TimestampCombiner.OUTPUT_AT_EARLIEST
-    return (
-        parcels
-        | "HoldWatermark" >> beam.WindowInto(GlobalWindows(), timestamp_combiner=earliest)
-        | "Gather" >> beam.GroupByKey()
-        | "ResetWindowing"
-        >> beam.WindowInto(GlobalWindows()).with_output_types(tuple[str, Iterable[bytes]])
-    )

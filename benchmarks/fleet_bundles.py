@@ -8,75 +8,51 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
-from apache_beam.transforms.window import GlobalWindows
-
-from beam_robust import LearnPerKey
-from beam_robust.fleet import stored
-from beam_robust.fleet.dofn import LearnParcelsFn
-from beam_robust.fleet.packing import PackRowsFn
-from beam_robust.fleet.recent import RecentModels
 from benchmarks.fleet import FEATURES, Load, PickledRiverFn
-from river_ext import RobustLinearRegression
-from tests.beam_robust.fleet.worker import Timer, empty_cells
+from tests.beam_robust.fleet.worker import Cell, FleetWorker
 
-LOAD = Load(rows=6_000, keys=10)
+LOAD, MANY = Load(rows=6_000, keys=10), Load(rows=300_000, keys=2_000)
 
-Cells = dict[str, dict[str, Any]]
-
-
-def pickled_river(rows: list[Any], cells: Cells) -> None:
-    dofn = PickledRiverFn()
-    for row in rows:
-        list(dofn.process(row.value, cells[row.value[0]]["model"]))
+Events = list[tuple[str, float, Any]]
 
 
-def learn_per_key(**options: Any) -> Callable[[list[Any], Cells], None]:
-    transform = LearnPerKey(RobustLinearRegression(), target="y", features=FEATURES, **options)
-    pack = PackRowsFn()
-    learn = LearnParcelsFn(transform._options, transform._template, warm_start=False)
+def pickled_river(events: Events) -> int:
+    dofn, cells = PickledRiverFn(), defaultdict[str, Any](Cell)
+    for key, _, row in events:
+        list(dofn.process((key, row), cells[key]))
+    return sum(sum(cell.writes) for cell in cells.values())
 
-    def run(rows: list[Any], cells: Cells) -> None:
-        timers: dict[str, Any] = defaultdict(Timer)
-        for row in rows:
-            pack.start_bundle()
-            pack.process(row.value, row)
-            [parcel] = pack.finish_bundle()
-            state, timer = cells[parcel.value[0]], timers[parcel.value[0]]
-            for due in timer.in_turn(float(row.timestamp)):
-                list(learn.on_timer(due, **state, timer=timer))
-            list(learn.process(parcel.value, parcel.timestamp, **state, timer=timer))
+
+def learn_per_key(**options: Any) -> Callable[[Events], int]:
+    def run(events: Events) -> int:
+        worker, watermark = FleetWorker(features=FEATURES, **options), 0.0
+        for event in events:
+            if event[1] > watermark:
+                worker.advance(watermark := event[1])
+                worker.out.clear()
+            worker.send([event])
+        return int(worker.written())
 
     return run
 
 
-def among_millions(rows: list[Any], cells: Cells) -> None:
-    """A worker has then met too many keys to have this one's model still in memory."""
-    with mock.patch.object(stored, "RECENT", RecentModels(max_bytes=0)):
-        learn_per_key()(rows, cells)
-
-
 def main() -> None:
     contenders = {
-        "A DoFn that pickles a river model for every row": pickled_river,
-        "`LearnPerKey`": learn_per_key(),
-        "The same, with no model kept in memory": among_millions,
-        "`LearnPerKey(max_delay=10)`": learn_per_key(max_delay=10),
-        '`LearnPerKey(order="arrival")`': learn_per_key(order="arrival"),
+        "A DoFn that pickles a river model for every row": (pickled_river, LOAD),
+        "`LearnPerKey`, 10 keys": (learn_per_key(), LOAD),
+        "`LearnPerKey`, 2,000 keys": (learn_per_key(), MANY),
+        "10 keys, `max_delay=10`": (learn_per_key(max_delay=10), LOAD),
+        '10 keys, `order="arrival"`': (learn_per_key(order="arrival"), LOAD),
     }
-    rows = [GlobalWindows.windowed_value(pair.value, pair.timestamp) for pair in LOAD.pairs()]
-    print("| One row a bundle | µs a row | Bytes written a row | Bytes of a key's model |")
-    print("|---|---:|---:|---:|")
-    for name, run in contenders.items():
-        for part in (rows[:500], rows):  # The first round only warms up.
-            cells: Cells = defaultdict(empty_cells)
-            start = time.process_time()
-            run(part, cells)
-            micros = (time.process_time() - start) / len(part) * 1e6
-        written = sum(sum(cell.writes) for key in cells.values() for cell in key.values())
-        model = max(len(key["model"].read()) for key in cells.values())
-        print(f"| {name} | {micros:,.0f} | {written / len(rows):,.0f} | {model:,} |")
+    print("| One row a bundle | µs a row | Bytes written a row |\n|---|---:|---:|")
+    for name, (run, load) in contenders.items():
+        events = [(each.value[0], float(each.timestamp), each.value[1]) for each in load.pairs()]
+        run(events[:500])  # Only to warm up.
+        start = time.process_time()
+        written = run(events)
+        micros = (time.process_time() - start) / len(events) * 1e6
+        print(f"| {name} | {micros:,.0f} | {written / len(events):,.0f} |")
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
             allowed_lateness=args.lateness,
             max_delay=args.max_delay,
             snapshot_every=args.snapshot_every,
+            memory=args.memory,
         )
     )
     counts = (
@@ -56,12 +57,12 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
     outputs = {
         **fleet._asdict(),
         "invalid": (messages.invalid, fleet.invalid) | "AllInvalid" >> beam.Flatten(),
-        "incidents": fleet.incidents,
         "counts": counts,
         "centers": report.centers,
         "anomalies": report.outliers,
         "unclustered": report.invalid,
     }
+    del outputs["open_alerts"]  # A stream has none.
     for name, records in outputs.items():
         _ = records | f"Write {name}" >> WriteJsonToKafka(args.servers, f"{args.topic}.{name}")
 
@@ -73,6 +74,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--lateness", type=float, default=60, help="seconds to wait for a row")
     parser.add_argument("--max-delay", type=float, default=10, help="seconds between updates")
     parser.add_argument("--snapshot-every", type=float, default=3600, help="seconds")
+    parser.add_argument("--memory", type=int, default=2 * 10**9, help="bytes of keys a process")
     parser.add_argument("--window", type=int, default=3600, help="seconds in each report")
     args, beam_args = parser.parse_known_args(argv)
     with beam.Pipeline(options=PipelineOptions(beam_args, streaming=True)) as pipeline:

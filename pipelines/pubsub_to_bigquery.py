@@ -91,7 +91,7 @@ def table_rows(
         **fleet._asdict(),
         "invalid": (messages.invalid, fleet.invalid) | "AllInvalid" >> beam.Flatten(),
         "incidents": fleet.incidents,
-        "models": fleet.monitors | "ModelRecord" >> beam.Map(model_record),
+        "models": fleet.models | "ModelRecord" >> beam.Map(model_record),
     }
     return {
         name: outputs[name] | f"Format {name}" >> beam.Map(table_row, columns)

@@ -60,7 +60,7 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
     outputs = {
         **fleet._asdict(),
         "incidents": fleet.incidents,
-        "models": fleet.monitors | "ModelRecord" >> beam.MapTuple(saved_model),
+        "models": fleet.models | "ModelRecord" >> beam.MapTuple(saved_model),
         "unparsed": unparsed | beam.MapTuple(lambda row, error: {"reason": error[1], "row": row}),
     }
     for name, records in outputs.items():

@@ -55,7 +55,7 @@ pipeline:
     {% for source, name in [
       ("Split.undated", "undated"),
       ("Fleet.predictions", "predictions"), ("Fleet.outliers", "outliers"),
-      ("Fleet.invalid", "invalid"), ("Fleet.incidents", "incidents"), ("Fleet.monitors", "models"),
+      ("Fleet.invalid", "invalid"), ("Fleet.incidents", "incidents"), ("Fleet.models", "models"),
       ("Days.centers", "centers"), ("Days.outliers", "far_rows"), ("Days.invalid", "unclustered"),
     ] %}
     - name: Write {{ name }}

@@ -49,7 +49,8 @@ class Model(Protocol):
     """A key's model. `copy.deepcopy` of a template gives a new key's.
 
     A class that is listed in `river_ext.loading` is used as it is. Any other river model is
-    pickled, and shown one row at a time.
+    pickled, and shown one row at a time. One that predicts from the rows just before has `slack`
+    too: how far that may put it off for a sound row which comes late.
     """
 
     @property

@@ -63,8 +63,10 @@ class ArrowBlock(Block):
     def records(
         self, record: Any, columns: Mapping[str, np.ndarray], sources: Sources
     ) -> tuple[Iterable[Any], np.ndarray]:
-        arrays = [self._field(name, columns.get(name), sources) for name in record._fields]
-        return [pa.record_batch(arrays, names=record._fields)], self.times.min(keepdims=True)
+        asked = {*columns, *(["carried"] if sources.carried else [])}
+        names = [n for n in record._fields if n in asked or n not in record._field_defaults]
+        arrays = [self._field(name, columns.get(name), sources) for name in names]
+        return [pa.record_batch(arrays, names=names)], self.times.min(keepdims=True)
 
     def _field(self, name: str, given: Any, sources: Sources) -> pa.Array:
         match name:

@@ -14,6 +14,11 @@ TEXT_FIELDS = ("status", "reason", "feature")
 _YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
 
 
+def is_dated(seconds: Any) -> Any:
+    """Whether times lie in the calendar. Beam stamps a row with no time of its own outside it."""
+    return (seconds >= _YEAR_1) & (seconds < _YEAR_10000)
+
+
 @dataclass
 class Block(ABC):
     """Rows with their event times in microseconds. Subclasses say how they are held.
@@ -38,12 +43,8 @@ class Block(ABC):
         return Keys([self.key], np.zeros(len(self), np.int32))
 
     def seconds(self) -> np.ndarray:
-        """The times as a model takes them: Unix seconds, or None outside the calendar.
-
-        That is where Beam stamps a row that has no time of its own.
-        """
-        seconds = self.times / 1e6
-        dated = (seconds >= _YEAR_1) & (seconds < _YEAR_10000)
+        """The times as a model takes them: Unix seconds, or None outside the calendar."""
+        dated = is_dated(seconds := self.times / 1e6)
         return seconds if dated.all() else np.where(dated, seconds, np.array(None))
 
     def __getitem__(self, selection: slice | np.ndarray) -> Self:
@@ -84,8 +85,7 @@ class Block(ABC):
         fitting, misfits = cls.sift(blocks)
         times = np.concatenate([block.times for block in fitting])
         joined = cls._concatenate(fitting, times)
-        if isinstance(joined.key, Keys):
-            joined.key = Keys.join([block.key for block in fitting])
+        joined.key = Keys.join([block.keys for block in fitting])
         if any(block.notes is not None for block in fitting):
             notes = [np.zeros((len(b), 0)) if b.notes is None else b.notes for b in fitting]
             joined.notes = np.zeros((len(times), max(each.shape[1] for each in notes)))
@@ -136,12 +136,16 @@ class Block(ABC):
     ) -> tuple[Iterable[Any], np.ndarray]:
         """Output elements that have the fields of `record`, and the earliest event time in each.
 
-        A field that is not among the `columns` comes from the block.
+        A field that is not among the `columns` comes from the block, unless it has a default.
         """
 
     def unreadable(self, fields: Sequence[str]) -> dict[int, str]:
         """The position of each row that no model can be shown, and why."""
         return {}
+
+    def lacking(self, fields: Sequence[str]) -> int:
+        """How many rows have none of these fields, not even as None."""
+        return 0
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import apache_beam as beam
 import cloudpickle
 import numpy as np
 
@@ -18,7 +19,7 @@ from .block import Block
 from .keys import Keys
 from .row_blocks import RowBlock
 
-VERSION = 2
+VERSION = 3
 PARCEL_ROWS = 16_384
 PARCEL_BYTES = 4 << 20
 
@@ -31,32 +32,37 @@ _HEADER = struct.Struct("<BB?xII")
 class Kind(IntEnum):
     ROWS = 1
     ARROW = 2
-    LINEAR_MODEL = 3
-    PICKLED_MODEL = 4
-    DEVIATION = 5
-    SHARED_MODEL = 6
+    SEED = 7  # 3 to 6 were a key's model, until format 2.
+    STEP = 8
 
 
-BLOCKS: dict[int, type[Block]] = {Kind.ROWS: RowBlock, Kind.ARROW: ArrowBlock}
+_BLOCKS: dict[int, type[Block]] = {Kind.ROWS: RowBlock, Kind.ARROW: ArrowBlock}
 
 
 class Opened(NamedTuple):
-    """A parcel's parts. `size` is the rows of a block, or the bytes of a model's tracker."""
+    """A parcel's parts. `size` is the number of its times."""
 
     kind: int
     key: Any
     notes: np.ndarray | None
     size: int
     rest: memoryview
+    parcel: bytes
 
     @property
     def times(self) -> np.ndarray:
         return np.frombuffer(self.rest, "<i8", self.size)
 
     def block(self) -> Block:
-        block = BLOCKS[self.kind].decode(self.key, self.times, self.rest[8 * self.size :])
+        block = _BLOCKS[self.kind].decode(self.key, self.times, self.rest[8 * self.size :])
         block.notes = self.notes
         return block
+
+
+def as_parcels(output: Any) -> beam.PCollection:
+    """Type one output. A hint on the step would be held against tags and timestamps too."""
+    output.element_type = beam.typehints.Tuple[str, bytes]
+    return output
 
 
 def block_parcels(block: Block, rows: int = PARCEL_ROWS) -> Iterator[tuple[int, bytes]]:
@@ -76,8 +82,10 @@ def seal(kind: Kind, key: Any, size: int, *parts: bytes, notes: np.ndarray | Non
     label = key
     # A label names no class of this package, so that a later release is free to move them.
     if isinstance(key, Keys):
-        used = key.compact()
-        label = used.distinct, used.codes, notes
+        key = key.compact()
+        label = key = key.distinct[0] if len(key.distinct) == 1 else key
+    if isinstance(key, Keys):
+        label = key.distinct, key.codes.astype("<i4").tobytes(), notes
     elif notes is not None:
         label = key, None, notes
     pickled = pickle.dumps(label, 5) if type(label) in (str, int) else cloudpickle.dumps(label)
@@ -93,8 +101,8 @@ def unseal(parcel: bytes) -> Opened:
     key, notes = pickle.loads(parcel[_HEADER.size : _HEADER.size + label_size]), None
     if is_more:
         key, codes, notes = key
-        key = key if codes is None else Keys(key, codes)
-    return Opened(kind, key, notes, size, memoryview(parcel)[_HEADER.size + label_size :])
+        key = key if codes is None else Keys(key, np.frombuffer(codes, "<i4"))
+    return Opened(kind, key, notes, size, memoryview(parcel)[_HEADER.size + label_size :], parcel)
 
 
 def pack(value: Any) -> bytes:

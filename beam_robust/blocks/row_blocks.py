@@ -61,12 +61,13 @@ class RowBlock(Block):
         return cls.of(key, times, [row for block in blocks for row in block._as_they_came()])
 
     def encode_rows(self) -> bytes:
-        return cloudpickle.dumps((self.rows, self.example), 5)
+        # The name of the class would be a third of a lone row's bytes.
+        return cloudpickle.dumps((self.rows, type(self.example) is beam.Row or self.example), 5)
 
     @classmethod
     def decode(cls, key: Any, times: np.ndarray, data: memoryview) -> Self:
         rows, example = pickle.loads(data)
-        return cls(key, times, rows, example=example)
+        return cls(key, times, rows, example=beam.Row() if example is True else example)
 
     @cached_property
     def _fields(self) -> list[Mapping[str, Any]]:
@@ -93,12 +94,12 @@ class RowBlock(Block):
             fields["row"] = self._as_they_came()
         if "target" in record._fields and sources.target is not None:
             fields["target"] = self.values(sources.target)
-        if "carried" in record._fields:
+        if "carried" in record._fields and sources.carried:
             names = sources.carried
             fields["carried"] = ({name: row.get(name) for name in names} for row in self._fields)
         for name, column in columns.items():
             fields[name] = _plain_text(column.tolist()) if name in TEXT_FIELDS else column.tolist()
-        rows = zip(*(fields[name] for name in record._fields), strict=False)
+        rows = zip(*(fields.get(name, repeat(None)) for name in record._fields), strict=False)
         return map(tuple.__new__, repeat(record), rows), self.times
 
     def unreadable(self, fields: Sequence[str]) -> dict[int, str]:
@@ -113,9 +114,13 @@ class RowBlock(Block):
                 reasons[position] = f"the row has none of the fields {list(fields)}"
         return reasons
 
+    def lacking(self, fields: Sequence[str]) -> int:
+        rows = [row for row in self.rows if type(row) is dict and fields[0] not in row]
+        return sum(not any(name in row for name in fields) for row in rows)
+
 
 class RowBlockBuilder:
-    """Gathers rows of one key and one type.
+    """Gathers rows of one type.
 
     It keeps only their fields. The garbage collector skips a dict of plain values, where it would
     visit every `beam.Row` again and again.

@@ -9,19 +9,12 @@ and a key's past in its history.
 
 from typing import Any, TypeAlias
 
-import apache_beam as beam
 import pyarrow as pa
 
 from ..blocks.arrow_blocks import batch_from_bytes, batch_to_bytes
 from ..blocks.parcels import pack, unpack
 
 Rows: TypeAlias = list[Any] | pa.RecordBatch
-
-
-def as_parcels(output: Any) -> beam.PCollection:
-    """Type one output. A hint on the step would be held against tags and timestamps too."""
-    output.element_type = beam.typehints.Tuple[str, bytes]
-    return output
 
 
 def pack_rows(rows: Rows) -> bytes:

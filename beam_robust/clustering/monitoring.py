@@ -2,13 +2,11 @@
 
 import base64
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import apache_beam as beam
 import numpy as np
-from apache_beam.transforms.window import GlobalWindow, GlobalWindows
-from apache_beam.utils.timestamp import MIN_TIMESTAMP
+from apache_beam.transforms.window import GlobalWindows
 
 from river_ext.monitor import Incident, Tracker
 from river_ext.monitor.incident import Kind
@@ -17,11 +15,16 @@ from river_ext.monitor.tracker import REASONS
 from river_ext.verdict import Reason
 
 from .. import incidents
-from ..blocks.parcels import PARCEL, pack, unpack
+from ..blocks.block import Block
+from ..blocks.parcels import PARCEL, as_parcels, pack, unpack
+from ..keyed.layout import Layout
+from ..keyed.machine import EARLIEST, END_OF_INPUT, NEVER, Step, last_of
+from ..keyed.packing import item
+from ..keyed.table import Table
 from .naming import latest
-from .ordering import InOrderFn, in_order
+from .ordering import AT_ONCE, InOrderFn, WindowMachine, in_order
 from .results import Result
-from .saved import SAVED, split_saved, to_json
+from .saved import SAVED, from_json, to_json
 from .settings import Settings
 from .slots import Slots
 
@@ -30,17 +33,26 @@ _CALM, _QUIET = 3, 8
 
 
 class Watch:
-    """One key's tracker, and what it takes to feed it windows."""
+    """One key's tracker, and what it takes to feed it windows.
 
-    def __init__(self, settings: Settings, key: Any, plain: dict[str, Any] | None = None) -> None:
+    Attributes:
+        kept: What to save, once this run has come to its unfinished window.
+        raised: The starts of the alerts since then. The next run goes through that window again,
+        told: and must not raise these, which the run before did.
+    """
+
+    def __init__(self, settings: Settings, plain: dict[str, Any] | None = None) -> None:
         self._features = settings.features
-        self._tracker = Tracker(key, calm=_CALM, quiet=_QUIET)
-        self._end: int | None = None  # Of the last window.
+        self._tracker = Tracker(None, calm=_CALM, quiet=_QUIET)
+        self.kept: dict[str, Any] | None = None
+        self.raised: list[float] = []
+        self.told: list[float] = []
+        self.end: int | None = None  # Of the last window.
         self._blamed = math.nan  # The worst value of the last slot, if that was flagged.
         self._alerted: dict[str, float] = {}  # When each open alert could first be known.
         if plain is not None:
-            self._tracker = Tracker.from_bytes(key, base64.b64decode(plain["tracker"]))
-            self._end = None if plain["end"] is None else int(plain["end"])
+            self._tracker = Tracker.from_bytes(plain["key"], base64.b64decode(plain["tracker"]))
+            self.end = None if plain["end"] is None else int(plain["end"])
             self._blamed = math.nan if plain["blamed"] is None else float(plain["blamed"])
             self._alerted = {name: float(time) for name, time in plain["alerted"]}
         self._tracker.sensitivity = settings.sensitivity
@@ -49,25 +61,33 @@ class Watch:
         return {
             "key": self._tracker.key,
             "tracker": base64.b64encode(self._tracker.to_bytes()).decode(),
-            "end": self._end,
+            "end": self.end,
             "blamed": None if math.isnan(self._blamed) else self._blamed,
             "alerted": list(self._alerted.items()),
         }
 
     def take(self, result: Result) -> list[Incident]:
         """The news of a window's first whole pane. Early and later panes are not heard."""
-        pane, slots = result.pane, result.slots
-        heard = self._end is not None and pane.end is not None and pane.end <= self._end
+        pane, slots, self._tracker.key = result.pane, result.slots, result.key
+        self.kept = self.to_plain() if result.unfinished else self.kept
+        heard = self.end is not None and pane.end is not None and pane.end <= self.end
         if slots is None or pane.timing == "early" or heard:
             return []
-        self._end = pane.end
+        self.end = pane.end
         observations, features = self._observations(slots, result.adopted)
         told = self._tracker.add_many(observations, features)
         # A verdict rests on all of its window, so no alert is earlier than the window's last row.
-        return self._dated(told, int(slots.latest.max()) / 1e6)
+        return self._news(self._dated(told, int(slots.latest.max()) / 1e6))
 
     def advance(self, micros: int) -> list[Incident]:
-        return self._dated(self._tracker.advance(micros / 1e6), -math.inf)
+        return self._news(self._dated(self._tracker.advance(micros / 1e6), -math.inf))
+
+    def silence(self) -> int:
+        return int(incidents.moments(self._tracker.silence_due or math.inf))
+
+    def _news(self, told: list[Incident]) -> list[Incident]:
+        self.raised += [each.start for each in told if each.open and self.kept]
+        return [each for each in told if not (each.open and each.start in self.told)]
 
     def open_incidents(self) -> list[Incident]:
         return self._dated(self._tracker.open_incidents(), -math.inf)
@@ -113,26 +133,32 @@ class Watch:
 # The labels below are how a runner matches steps after an update. Never change them.
 def find_incidents(
     findings: beam.PCollection,
+    fitted: beam.PCollection,
     settings: Settings,
     *,
     streaming: bool,
     saved: beam.PCollection | None = None,
 ) -> Any:
     """From `(key id, result)` to outputs tagged `incidents`, and in a batch, `saved`."""
+    if streaming and settings.ends is not None:
+        coming = as_parcels(fitted | "Announce" >> beam.MapTuple(_announce))
+        coming |= "RewindowAnnounced" >> beam.WindowInto(findings.windowing)
+        findings = as_parcels((findings, coming) | "Heard" >> beam.Flatten())
     findings |= "RewindowFindings" >> beam.WindowInto(GlobalWindows())
+    machine = Watcher(settings, saving=saved is not None)
     if streaming:
-        watch = beam.ParDo(WatchInOrderFn(settings)).with_outputs(incidents.TAG)
-        return findings | "WatchInOrder" >> watch
+        watch = beam.ParDo(InOrderFn(machine))
+        watch.label = "ParDo(WatchInOrderFn)"
+        return findings | "WatchInOrder" >> watch.with_outputs(*incidents.TAGS)
     times = findings | "LastRows" >> beam.Map(_last_row)
     clock = beam.pvalue.AsSingleton(times | "Clock" >> beam.CombineGlobally(latest))
-    if saved is not None:
-        findings = (findings, saved) | "FindingsWithSaved" >> beam.Flatten()
-    watch_all = beam.ParDo(_WatchAllFn(settings, saving=saved is not None), clock)
-    return (
-        findings
-        | "GroupFindings" >> beam.GroupByKey()
-        | "Watch" >> watch_all.with_outputs(incidents.TAG, SAVED)
-    )
+    tags, seeds = (*incidents.TAGS, SAVED), [] if saved is None else [saved]
+    return Layout(True, 0).run("Watch", machine, [findings], *tags, clock=clock, seeds=seeds)
+
+
+def _announce(name: str, _: bytes, window: Any = beam.DoFn.WindowParam) -> PARCEL:
+    """On Python's own runners, the watermark overtakes a result that waits for a timer."""
+    return name, pack(window.end.micros)
 
 
 def _last_row(element: PARCEL) -> int | None:
@@ -140,57 +166,61 @@ def _last_row(element: PARCEL) -> int | None:
     return int(slots.latest.max()) if slots and len(slots.occupied()) else None
 
 
-class _WatchAllFn(beam.DoFn):
-    """All of a key's results to its incidents, as they stand at the latest time of any key."""
+class Watcher(WindowMachine):
+    """Gives incidents. On a stream, a silence is told once the windows that hold it are over."""
 
-    def __init__(self, settings: Settings, *, saving: bool) -> None:
-        self._settings = settings
-        self._saving = saving
+    clocks: ClassVar[dict[str, int]] = {"due": NEVER, "announced": EARLIEST}
 
-    def process(self, element: tuple[str, Iterable[bytes]], clock: int | None) -> Iterator[Any]:
-        name, parcels = element
-        saved, others = split_saved(parcels)
-        results, plain = in_order(others), saved and saved["watch"]
-        watch = Watch(self._settings, plain["key"] if plain else results[0].key, plain)
-        told: list[Incident] = []
-        before_unfinished, n_final = None, 0
-        for result in results:
-            if result.unfinished:
-                before_unfinished, n_final = watch.to_plain(), len(told)
-            told += watch.take(result)
-        if clock is not None:
-            told += watch.advance(clock)
+    def parcel(self, address: str, value: bytes) -> bytes:
+        if not value.startswith(b"{") and isinstance(end := unpack(value), int):
+            return item(address, AT_ONCE, end)
+        return super().parcel(address, value)
+
+    def new(self, key: Any) -> Watch:
+        return Watch(self.options)
+
+    def pack(self, state: Watch) -> bytes:
+        return pack(
+            {"past": pack(state.to_plain()), "rest": (state.kept, state.raised, state.told)}
+        )
+
+    def unpack(self, key: Any, data: bytes) -> Watch:
+        fields = from_json(data) if data.startswith(b"{") else unpack(data)
+        watch = Watch(self.options, fields.get("watch") or unpack(fields["past"]))
+        watch.kept, watch.raised, watch.told = fields.get(
+            "rest", (None, [], fields.get("raised", []))
+        )
+        return watch
+
+    def take(self, table: Table, blocks: list[Block], step: Step) -> None:
+        (watch,) = table.live(places := table.find(blocks[0].keys[:1]))
+        ends = (each for block in blocks for each in block.rows if isinstance(each, int))
+        table["announced"][places] = max([table["announced"][places[0]], *ends])
+        told = [each for result in in_order(blocks) for each in watch.take(result)]
+        incidents.emit(told, step, self.options.columnar)
+        table["due"][places] = self._due(watch.silence())
+
+    def wake(self, table: Table, places: np.ndarray, step: Step) -> None:
+        (watch,), told, silence = table.live(places), [], NEVER
+        if self.options.ends is not None and table["announced"][places[0]] <= (watch.end or 0):
+            every, end, lateness = self.options.ends
+            heard = step.horizon - lateness - (step.horizon - lateness - end) % every
+            told = watch.advance(min(heard, step.clock))
+            silence = int(incidents.next_chance(np.array(watch.silence()), heard))
+        is_over = step.horizon == NEVER
+        incidents.emit(told, step, self.options.columnar, watch.open_incidents() if is_over else ())
+        table["due"][places] = NEVER if is_over else self._due(silence)
+
+    def finish(self, table: Table, places: np.ndarray, step: Step) -> None:
+        (watch,) = table.live(places)
+        told = [] if step.clock is None else watch.advance(step.clock)
+        incidents.emit(told, step, self.options.columnar, watch.open_incidents())
         if self._saving:
-            # The next run goes through an unfinished window again, and must not alert again.
-            raised = [each.start for each in told[n_final:] if each.open and before_unfinished]
-            state = to_json(watch=before_unfinished or watch.to_plain(), raised=raised)
-            yield beam.TaggedOutput(SAVED, (name, state))
-        told = [
-            each for each in told if not (each.open and saved and each.start in saved["raised"])
-        ]
-        yield from _outputs(told + watch.open_incidents(), MIN_TIMESTAMP.micros, self._settings)
+            state = to_json(watch=watch.kept or watch.to_plain(), raised=watch.raised)
+            step.emit(SAVED, [((table.keys[places[0]], state), step.now)])
 
-
-class WatchInOrderFn(InOrderFn):
-    """`(key id, result)` to incidents, on a stream."""
-
-    has_last_words = True
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-
-    def take(self, name: str, results: list[Result], history: bytes | None) -> tuple[list, bytes]:
-        watch = Watch(self._settings, results[0].key, unpack(history) if history else None)
-        outputs: list[Any] = []
-        for result in results:
-            outputs += _outputs(watch.take(result), result.pane.timestamp.micros, self._settings)
-        return outputs, pack(watch.to_plain())
-
-    def last_words(self, history: bytes) -> Iterable[Any]:
-        plain = unpack(history)
-        still_open = Watch(self._settings, plain["key"], plain).open_incidents()
-        return _outputs(still_open, GlobalWindow().max_timestamp().micros, self._settings)
-
-
-def _outputs(told: list[Incident], now: int, settings: Settings) -> Iterator[beam.TaggedOutput]:
-    return incidents.outputs(told, now, columnar=settings.columnar)
+    def _due(self, silence: int) -> int:
+        if self.options.ends is None:
+            return END_OF_INPUT
+        every, end, lateness = self.options.ends
+        return min(last_of(silence - end, every) + 1 + end + lateness, END_OF_INPUT)

@@ -1,17 +1,22 @@
 """Taking a key's windows in order, to judge them by the past and to give lasting ids."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import numpy as np
 from apache_beam.transforms.window import GlobalWindows, TimestampedValue
 
-from ..blocks.parcels import PARCEL
-from .formats import as_parcels
+from ..blocks.block import Block
+from ..blocks.parcels import PARCEL, as_parcels, pack, unpack
+from ..keyed.layout import Layout
+from ..keyed.machine import EARLIEST, NEVER, Step
+from ..keyed.table import Table
 from .history import History
-from .ordering import InOrderFn, in_order
+from .ordering import InOrderFn, WindowMachine, in_order
 from .results import Pane, Result
-from .saved import SAVED, split_saved, to_json
+from .saved import SAVED, from_json, to_json
 from .settings import Settings
 
 
@@ -35,21 +40,77 @@ def with_names(
     With `saved`, keys go on from an earlier run, and the latest window of all is unfinished.
     """
     results |= "Rewindow" >> beam.WindowInto(GlobalWindows())
+    machine = Namer(settings, bounded=not streaming, saving=saved is not None)
     if streaming:
-        name = beam.ParDo(NameInOrderFn(settings))
-        return Named(as_parcels(results | "NameInOrder" >> name), None)
+        return Named(as_parcels(results | "NameInOrder" >> beam.ParDo(InOrderFn(machine))), None)
     # Only centers and sketches go to the key's one worker. The rows stay where they are.
     heads = results | "DropRows" >> beam.MapTuple(_without_rows).with_output_types(PARCEL)
-    last_end = None
+    clock: Any = NEVER
+    seeds = []
     if saved is not None:
         ends = heads | "Ends" >> beam.MapTuple(_end) | "LastEnd" >> beam.CombineGlobally(latest)
-        last_end = beam.pvalue.AsSingleton(ends)
-        heads = (heads, saved) | "WithSaved" >> beam.Flatten()
-    name_all = beam.FlatMap(_name_all, settings, last_end, saved is not None)
-    name_all = name_all.with_outputs(SAVED, main="names")
-    named = heads | "GroupWindows" >> beam.GroupByKey() | "Name" >> name_all
-    add = beam.MapTuple(_add_names, beam.pvalue.AsMultiMap(as_parcels(named.names)))
+        clock, seeds = beam.pvalue.AsSingleton(ends), [saved]
+    named = Layout(True, 0).run("Name", machine, [heads], SAVED, clock=clock, seeds=seeds)
+    add = beam.MapTuple(_add_names, beam.pvalue.AsMultiMap(as_parcels(named.main)))
     return Named(as_parcels(results | "AddNames" >> add), named[SAVED])
+
+
+@dataclass
+class _Past:
+    """A key's state.
+
+    Attributes:
+        reported: The end and the revision of the window that the run before left unfinished.
+        kept: What to save, once this run has come to its own unfinished window.
+    """
+
+    history: History = field(default_factory=History)
+    reported: tuple[int | None, int] = None, 0
+    kept: bytes | None = None
+
+
+class Namer(WindowMachine):
+    """Gives `(key id, result)`, through the key's `History`.
+
+    On bounded input it gives the window's slot for the key id, and its clock is the last end.
+    """
+
+    def new(self, key: Any) -> _Past:
+        return _Past()
+
+    def pack(self, state: _Past) -> bytes:
+        return pack({"past": state.history.to_bytes(), "rest": (state.reported, state.kept)})
+
+    def unpack(self, key: Any, data: bytes) -> _Past:
+        if data.startswith(b"{"):
+            saved = from_json(data)
+            return _Past(History().restore(saved["history"]), saved["unfinished"])
+        fields = unpack(data)
+        return _Past(History(fields["past"]), *fields.get("rest", ()))
+
+    def take(self, table: Table, blocks: list[Block], step: Step) -> None:
+        name, (past,) = blocks[0].keys.distinct[0], table.live(table.find(blocks[0].keys[:1]))
+        for result in in_order(blocks):
+            pane, address = result.pane, _slot(name, result.pane) if self._bounded else name
+            if pane.end == past.reported[0] is not None:
+                pane = pane._replace(revision=past.reported[1] + 1)
+            if unfinished := self._saving and pane.end == step.clock:
+                past.kept = _saved(past.history, pane.end, pane.revision)
+            result = past.history.take(
+                result._replace(pane=pane, unfinished=unfinished), self.options
+            )
+            step.emit(None, [((address, result.to_bytes()), pane.timestamp.micros)], EARLIEST)
+
+    def wake(self, table: Table, places: np.ndarray, step: Step) -> None:
+        table["due"][places] = NEVER
+        if self._saving:
+            (past,) = table.live(places)
+            pair = table.keys[places[0]], past.kept or _saved(past.history, None, 0)
+            step.emit(SAVED, [(pair, step.now)])
+
+
+def _saved(history: History, *unfinished: int | None) -> bytes:
+    return to_json(history=history.to_plain(), unfinished=unfinished)
 
 
 def latest(times: Iterable[int | None]) -> int | None:
@@ -64,50 +125,12 @@ def _without_rows(name: str, data: bytes) -> PARCEL:
     return name, Result.from_bytes(data)._replace(placed=(), blocks=()).to_bytes()
 
 
-def _name_all(
-    element: tuple[str, Iterable[bytes]],
-    settings: Settings,
-    last_end: int | None,
-    saving: bool,
-) -> Iterator[Any]:
-    name, parcels = element
-    saved, results = split_saved(parcels)
-    history = History().restore(saved["history"]) if saved else History()
-    reported_end, revision = saved["unfinished"] if saved else (None, 0)
-    kept = None
-    for result in in_order(results):
-        slot, pane = _slot(name, result.pane), result.pane
-        if pane.end == reported_end is not None:
-            pane = pane._replace(revision=revision + 1)
-        if unfinished := saving and pane.end == last_end:
-            kept = to_json(history=history.to_plain(), unfinished=(pane.end, pane.revision))
-        result = result._replace(pane=pane, unfinished=unfinished)
-        yield slot, history.take(result, settings).to_bytes()
-    if saving:
-        kept = kept or to_json(history=history.to_plain(), unfinished=(None, 0))
-        yield beam.TaggedOutput(SAVED, (name, kept))
-
-
 def _add_names(name: str, data: bytes, names: Any = None) -> Any:
     whole = Result.from_bytes(data)
     head = Result.from_bytes(next(iter(names[_slot(name, whole.pane)])))
-    return _stamped(name, head._replace(placed=whole.placed, blocks=whole.blocks))
+    named = head._replace(placed=whole.placed, blocks=whole.blocks)
+    return TimestampedValue((name, named.to_bytes()), named.pane.timestamp)
 
 
 def _slot(name: str, pane: Pane) -> str:
     return f"{name} {pane.start} {pane.end} {pane.revision}"
-
-
-def _stamped(name: str, result: Result) -> TimestampedValue:
-    return TimestampedValue((name, result.to_bytes()), result.pane.timestamp)
-
-
-class NameInOrderFn(InOrderFn):
-    """`(key id, result)` to the same, through the key's `History`."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-
-    def take(self, name: str, results: list[Result], history: bytes | None) -> tuple[list, bytes]:
-        known = History(history)
-        return [_stamped(name, known.take(r, self._settings)) for r in results], known.to_bytes()

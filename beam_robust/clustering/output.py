@@ -44,6 +44,7 @@ class Clustered(NamedTuple):
     rows: Any
     refused: beam.PCollection | None
     saved: beam.PCollection | None
+    fitted: beam.PCollection  # The results, before they are put in order.
 
 
 class ReportFn(beam.DoFn):

@@ -77,15 +77,8 @@ class Assignment(NamedTuple):
     row: Any
 
 
-class _Released(NamedTuple):
-    centers: beam.PCollection
-    outliers: beam.PCollection
-    assignments: beam.PCollection
-    invalid: beam.PCollection
-
-
-class Clustering(_Released):
-    """The outputs of `ClusterWithOutliers`, all in the global window. It unpacks to the first four.
+class Clustering(NamedTuple):
+    """The outputs of `ClusterWithOutliers`, all in the global window.
 
     Attributes:
         centers: `Centers` for each window and pane.
@@ -93,7 +86,14 @@ class Clustering(_Released):
         assignments: With `assignments=True`, an `Assignment` for every valid row. Else empty.
         invalid: An `Invalid` for each row that could not be used.
         incidents: A `river_ext.Incident` when one becomes an alert, and when one closes. At the end
-            of the input, also one for each that is still open. None if there is no `monitor`.
+            of the input, also one for each that is still open and no alert.
+        open_alerts: At the end of the input, each alert that is still open, as it stands. Like
+            `incidents`, it is None if there is no `monitor`.
     """
 
+    centers: beam.PCollection
+    outliers: beam.PCollection
+    assignments: beam.PCollection
+    invalid: beam.PCollection
     incidents: beam.PCollection | None = None
+    open_alerts: beam.PCollection | None = None

@@ -4,7 +4,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from .formats import as_parcels
+from ..blocks.parcels import as_parcels
 from .history import History
 from .monitoring import Watch
 from .output import UNFINISHED
@@ -31,8 +31,9 @@ class Resume(beam.PTransform):
         saved = Saved(*(as_parcels(parts[tag]) for tag in Saved._fields))
         found, clustered, watched = self._cluster.build(rows, saved)
         states = as_parcels(clustered.saved), as_parcels(watched[SAVED])
-        return found._asdict() | {
-            "incidents": found.incidents,
+        outputs = found._asdict()
+        return outputs | {
+            "incidents": (found.incidents, outputs.pop("open_alerts")) | "Told" >> beam.Flatten(),
             "state": states | "Save" >> beam.Flatten(),
             "unfinished": clustered.rows[UNFINISHED],
         }
@@ -42,7 +43,7 @@ def closed_until(state: bytes, settings: Settings) -> int | None:
     """The end of the last window that this state is done with. Raises if the state is damaged."""
     saved = from_json(state)
     if "watch" in saved:
-        Watch(settings, saved["watch"]["key"], saved["watch"])
+        Watch(settings, saved["watch"])
         return None
     return History().restore(saved["history"]).end
 

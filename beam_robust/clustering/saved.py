@@ -1,14 +1,12 @@
 """A key's state between two runs on bounded input. It goes to a user's folder, so it is JSON."""
 
 import json
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
 
-from ..blocks.parcels import VERSION
-
+VERSION = 2
 SAVED = "saved"  # The tag of a step's `(key id, JSON)` pairs.
 
 
@@ -30,14 +28,3 @@ def from_json(data: bytes | str) -> dict[str, Any]:
             f"it has format {fields['version']}, and this release of beam-robust reads {VERSION}"
         )
     return fields
-
-
-def split_saved(parcels: Iterable[bytes]) -> tuple[dict[str, Any] | None, list[bytes]]:
-    """A key's saved state, if it has one, and its other parcels."""
-    saved, others = None, []
-    for parcel in parcels:
-        if parcel.startswith(b"{"):
-            saved = from_json(parcel)
-        else:
-            others.append(parcel)
-    return saved, others

@@ -12,8 +12,9 @@ from river_ext.monitor.tracker import checked_sensitivity
 
 from ..rows import column_name
 
+NAMESPACE = "beam_robust.ClusterWithOutliers"
 COUNTERS = {
-    name: Metrics.counter("beam_robust.ClusterWithOutliers", name)
+    name: Metrics.counter(NAMESPACE, name)
     for name in ("windows", "revisions", "clustered", "outliers", "invalid")
 }
 _MAX_SUMMARY = 1_000_000
@@ -35,6 +36,8 @@ class Settings:
     monitor: bool = False
     sensitivity: float = 1.0
     period: int | None = None  # In microseconds: how much of a sliding window is new.
+    # If windows end at regular times: how often, one such time, and their allowed lateness.
+    ends: tuple[int, int, int] | None = None
 
     def __post_init__(self) -> None:
         for option in ("assignments", "past", "monitor"):

@@ -20,9 +20,8 @@ from river_ext.cluster.mergeable import Histogram, Sample
 from river_ext.cluster.series import Sketch
 from river_ext.cluster.tracking import Extents
 
-from ..blocks.parcels import PARCEL, pack, unpack
+from ..blocks.parcels import PARCEL, as_parcels, pack, unpack
 from .blocks import Block, set_aside
-from .formats import as_parcels
 from .joining import join_results
 from .naming import with_names
 from .output import FINDINGS, UNFINISHED, Clustered, centers_of, findings_of, rows_of
@@ -221,9 +220,10 @@ def cluster_by_summary(
         _, results = run("Summarise", _Sampling(settings), results)
     if settings.options.n_outliers not in ("auto", 0):
         _, results = run("Limit", _Limiting(settings), results)
-    results, saved = with_names(results, settings, streaming=streaming, saved=saved)
+    fitted = results
+    results, saved = with_names(fitted, settings, streaming=streaming, saved=saved)
     rows, results = run("Flag", _Flagging(settings), results)
     report = results | "Report" >> beam.FlatMap(_report, settings).with_outputs(
         FINDINGS, main="centers"
     )
-    return Clustered(report, rows, rows.invalid if streaming else None, saved)
+    return Clustered(report, rows, rows.invalid if streaming else None, saved, fitted)

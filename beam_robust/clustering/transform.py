@@ -9,15 +9,17 @@ import pyarrow as pa
 from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.transforms.core import Windowing
 from apache_beam.transforms.trigger import AccumulationMode, DefaultTrigger
-from apache_beam.transforms.window import GlobalWindows, SlidingWindows, WindowFn
+from apache_beam.transforms.window import FixedWindows, GlobalWindows, SlidingWindows, WindowFn
 
 from river_ext.cluster.fitting import Options, OutlierCount
 from river_ext.monitor import Incident
 
+from .. import incidents
+from ..blocks.parcels import as_parcels
 from ..rows import Invalid
 from ..runners import prevent_lost_rows
+from ..upgrade import savepoints
 from ..windows import KeepOneCopyFn
-from .formats import as_parcels
 from .in_memory import FitWindowFn
 from .monitoring import find_incidents
 from .naming import with_names
@@ -53,8 +55,9 @@ class ClusterWindows(beam.PTransform):
     def build(self, rows: Any, saved: Saved | None = None) -> tuple[Clustering, Clustered, Any]:
         """The public outputs, all those of the clustering, and all those of the monitor."""
         prevent_lost_rows(rows.pipeline)
+        savepoints.keep_timer_ids(rows.pipeline)
         windowing = _accumulating(self._windowing or rows.windowing)
-        settings = _suited(self.settings, windowing.windowfn)
+        settings = _suited(self.settings, windowing)
         streaming = is_streaming(rows)
         _check_windowing(windowing, rows.is_bounded, streaming, settings)
         blocks, unreadable = self._pack(rows, windowing)
@@ -77,9 +80,10 @@ class ClusterWindows(beam.PTransform):
         if settings.monitor:
             findings = as_parcels(found.windows[FINDINGS])
             watched = find_incidents(
-                findings, settings, streaming=streaming, saved=saved and saved.watches
+                findings, found.fitted, settings, streaming=streaming, saved=saved and saved.watches
             )
-            clustering.incidents = self._typed(watched.incidents, Incident)
+            told = {tag: self._typed(watched[tag], Incident) for tag in incidents.TAGS}
+            clustering = clustering._replace(**told)
         return clustering, found, watched
 
     def _pack(self, rows: beam.PCollection, windowing: Windowing) -> tuple[Any, Any]:
@@ -135,7 +139,7 @@ class ClusterWithOutliers(ClusterWindows):
             default is the input's windowing.
         past: With `n_outliers="auto"`, judge each window by a bounded summary of the earlier ones
             as well as by itself. A fault that fills a window is then flagged, and a small mode that
-            recurs is not. False gives the steps and the results of the first release.
+            recurs is not. False judges each window alone.
         monitor: Whether to put out `incidents`. By default, if `past` is true.
         sensitivity: From 0.1 to 10. Above 1 makes alerts more frequent, and below 1 rarer.
 
@@ -235,16 +239,20 @@ def _cluster_in_memory(
     outputs = results | "Report" >> beam.ParDo(ReportFn(settings)).with_outputs(
         "outliers", "assignments", FINDINGS, UNFINISHED, main="centers"
     )
-    return Clustered(outputs, outputs, fitted.invalid, saved)
+    return Clustered(outputs, outputs, fitted.invalid, saved, fitted.results)
 
 
-def _suited(settings: Settings, windowfn: WindowFn) -> Settings:
+def _suited(settings: Settings, windowing: Windowing) -> Settings:
     """The global window has none before it, and a sliding one is only partly new."""
+    windowfn = windowing.windowfn
     if isinstance(windowfn, GlobalWindows):
         return dataclasses.replace(settings, past=False)
-    if isinstance(windowfn, SlidingWindows):
-        return dataclasses.replace(settings, period=windowfn.period.micros)
-    return settings
+    if not isinstance(windowfn, FixedWindows | SlidingWindows):
+        return settings
+    period = windowfn.period.micros if isinstance(windowfn, SlidingWindows) else None
+    size, lateness = windowfn.size.micros, windowing.allowed_lateness.micros
+    ends = period or size, windowfn.offset.micros + size, lateness
+    return dataclasses.replace(settings, period=period, ends=ends)
 
 
 def _accumulating(windowing: Windowing) -> Windowing:

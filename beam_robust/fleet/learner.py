@@ -1,240 +1,252 @@
-"""What happens to one key's rows and model, apart from state and timers."""
+"""The machine of a fleet: each key's rows go in order through its model and its monitor."""
 
 import copy
-import functools
-import math
-from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, repeat
+from typing import Any, ClassVar
 
 import numpy as np
-from apache_beam.pvalue import TaggedOutput
-from apache_beam.utils import windowed_value
 
+from river_ext import tables
 from river_ext.linear import times
-from river_ext.monitor import Tracker, feeding
-from river_ext.verdict import Status
+from river_ext.monitor import Tracker, feeding, tracker
+from river_ext.protocol import Rows
 
 from .. import incidents
 from ..blocks.block import Block
-from . import endings, models, ordering
-from .abilities import has_snapshot
-from .formats import KeyedModel, open_parcel
+from ..blocks.keys import Keys
+from ..keyed.machine import EARLIEST, NEVER, Machine, Step, last_of
+from ..keyed.table import CHUNK_KEYS, Table
+from . import late, models, ordering, outlet
+from .models import Keyed
 from .options import Options
-from .outlet import COUNTERS, GLOBAL, Outlet, Outputs, Sifted
-from .records import Late
-from .schedule import wall_clock
-
-CHUNK_ROWS = 65_536
 
 
-class KeyLearner(Outlet):
-    """One key during one call of a DoFn.
+class Learner(Machine):
+    """A key's clocks:
 
     Attributes:
-        current: The key, its model and its tracker, or None if it has none.
-        learned_until: The time of the latest row that the model was shown.
-        last_time: On bounded input, the latest time of any key in Unix seconds, if that is known.
+        shown: The time of the latest row that its model was shown,
+        learned: of the latest of those with a sound target,
+        resumed: and of the latest of those before its warm start.
+        snapshot: When to put out its model, if that has changed.
+        silence: When its monitor has news without a row.
+        open: How many incidents are,
+        silent: and whether one is a silence.
+        warned: When a late row last raised an alert.
     """
 
-    chunk_rows = CHUNK_ROWS
+    namespace, live_bytes, puts_off, chunk_rows = outlet.NAMESPACE, 16_000, True, 65_536
+    clocks: ClassVar[dict[str, int]] = {
+        **dict.fromkeys(("shown", "learned", "resumed", "warned"), EARLIEST),
+        **{"snapshot": NEVER, "silence": NEVER, "open": 0, "silent": 0},
+    }
+    options: Options
 
-    def __init__(
-        self, options: Options, template: bytes, now: int, last_time: float | None = None
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self.period, self.lateness = options.max_delay, options.allowed_lateness
+        self.at_once = NEVER if options.order == "arrival" else EARLIEST
+
+    @property
+    def template(self) -> Any:
+        return models.template_of(self.options.template)
+
+    def new(self, key: Any) -> Keyed:
+        return self._monitored(key, copy.deepcopy(self.template), None)
+
+    def pack(self, state: Keyed) -> bytes:
+        return state.to_bytes()
+
+    def unpack(self, key: Any, data: bytes) -> Keyed:
+        (model, known), template = Keyed.from_bytes(key, data), self.template
+        if type(model) is not type(template):
+            raise ValueError(
+                f"the state of {key!r} has a {models.name_of(model)}, "
+                f"and the job now has a {models.name_of(template)}; start a new job for that"
+            )
+        if self.options.takes_options:
+            model.take_options(template)
+        return self._monitored(key, model, known)
+
+    def take(self, table: Table, blocks: list[Block], step: Step) -> None:
+        options = self.options
+        for block in self._joined(blocks, step):
+            places = table.find(self._owners(block))
+            order = ordering.in_order(block, places, options)
+            unset = ordering.from_unset_clock(block, self._owners, table["shown"][places], step)
+            if unset.any():
+                outlet.set_aside(block.where(unset), ordering.UNSET_CLOCK, step, options)
+                order, bare = order[~unset[order]], np.setdiff1d(places[unset], places[~unset])
+                table.drop(bare[table["seen"][bare] == EARLIEST])
+            passed = table["resumed" if options.order == "arrival" else "shown"]
+            is_late = (block.times <= passed[places])[order]
+            for rows in self._chunks(order[is_late], places):
+                self._judge_late(table, block[rows], places[rows], step)
+            for stretch, learn in ordering.stretches(block.times, order[~is_late], places, options):
+                for rows in self._chunks(stretch, places):
+                    self._observe(table, block[rows], places[rows], learn, step)
+
+    def dues(self, table: Table) -> np.ndarray:
+        dues = np.minimum(table["snapshot"], self._expiry(table))
+        return np.minimum(dues, table["silence"]) if self.options.monitor else dues
+
+    def wake(self, table: Table, places: np.ndarray, step: Step) -> None:
+        expired = self._expiry(table, places) < step.horizon
+        self.finish(table, places[expired], step)
+        table.drop(places[expired])
+        step.counts["expired"] += int(expired.sum())
+        if self.options.monitor and len(quiet := places[table["silence"][places] < step.horizon]):
+            # A watermark in the future is a job that is being drained.
+            self._advance(table, quiet, np.full(len(quiet), min(step.horizon, step.clock)), step)
+            table["silence"][quiet] = incidents.next_chance(table["silence"][quiet], step.horizon)
+        self._snapshot(table, places[table["snapshot"][places] < step.horizon], step)
+
+    def finish(self, table: Table, places: np.ndarray, step: Step) -> None:
+        if len(places) and self.options.monitor:
+            expiry = self._expiry(table, places)
+            self._advance(table, places, np.minimum(expiry, step.clock), step)
+            is_open = table["open"][places] > 0
+            trackers = [each.tracker for each in table.live(places[is_open])]
+            ended = compress(trackers, expiry[is_open] < step.clock)
+            closed = [incident for each in ended for incident in each.close()]
+            still_open = [incident for each in trackers for incident in each.open_incidents()]
+            incidents.emit(closed, step, self.options.columnar, still_open)
+        self._snapshot(table, places, step)
+
+    def levels(self, table: Table) -> dict[str, int]:
+        return {
+            "open_incidents": int(table["open"].sum()),
+            "silent_keys": int(table["silent"].sum()),
+        }
+
+    def _owners(self, block: Block) -> Keys:
+        """Whose model each row is for."""
+        return block.keys
+
+    def _name(self, key: Any) -> Any:
+        """What its snapshots come out under."""
+        return key
+
+    def _joined(self, blocks: list[Block], step: Step) -> Iterator[Block]:
+        """The blocks as few, of which no two share an owner. Empties the list, to save memory."""
+        for parts in self._alike(blocks):
+            block, misfits = type(parts[0]).join(parts) if len(parts) > 1 else (parts[0], [])
+            parts.clear()
+            for misfit in misfits:
+                reason = "the columns' types differ from the key's other rows"
+                outlet.set_aside(misfit, reason, step, self.options)
+            yield block
+
+    def _alike(self, blocks: list[Block]) -> Iterable[list[Block]]:
+        return ordering.alike(blocks)
+
+    def _chunks(self, rows: np.ndarray, places: np.ndarray) -> list[np.ndarray]:
+        if len(rows) <= CHUNK_KEYS:
+            return [rows] if len(rows) else []
+        by_keys, by_rows = _runs(places[rows])[::CHUNK_KEYS], range(0, len(rows), self.chunk_rows)
+        return np.split(rows, np.union1d(by_keys, by_rows)[1:])
+
+    def _observe(
+        self, table: Table, block: Block, places: np.ndarray, learn: bool, step: Step
     ) -> None:
-        super().__init__(options, now)
-        self._template = template
-        self.current: KeyedModel | None = None
-        self.learned_until: int | None = None
-        self.last_time = last_time
+        """Each key's rows are together, and it can expire only before the first."""
+        starts = _runs(places)
+        places, first = places[starts], block.times[starts]
+        if len(expired := places[self._expiry(table, places) < first]):
+            self.finish(table, expired, step)
+            table.reset(expired)
+            step.counts["expired"] += len(expired)
+        is_read = self._show(table, block, places, [*starts[1:].tolist(), len(block)], learn, step)
+        read = np.where(is_read, block.times, EARLIEST)
+        for clock, moments in ((table["shown"], block.times), (table["learned"], read)):
+            clock[places] = np.maximum(clock[places], np.maximum.reduceat(moments, starts))
+        table["seen"][places] = NEVER  # No seed is ahead of a key that has begun.
+        self._changed(table, places, first)
 
-    def start(self, key: Any) -> KeyedModel:
-        """The key's model, which is a new one if it has none."""
-        if self.current is None:
-            self.take(KeyedModel(key, new_model(self._template)))
-        assert self.current is not None
-        return self.current
-
-    def take(self, stored: KeyedModel) -> None:
-        """Go on from this model, and monitor it as the job now asks."""
-        tracker = None
-        if self._options.monitor:
-            tracker = stored.tracker or Tracker(stored.key)
-            tracker.sensitivity = self._options.sensitivity
-        self.current = stored._replace(tracker=tracker)
-
-    def offer(self, candidate: KeyedModel) -> bool:
-        """Start from this model, unless the key has begun or was offered a more advanced one."""
-        taken = self.learned_until is None and (
-            self.current is None or _progress(candidate) >= _progress(self.current)
-        )
-        if taken:
-            self.take(candidate)
-        return taken
-
-    def learn_whole_key(self, blocks: list[Block]) -> Outputs:
-        """Nothing more can come, so nothing waits and nothing is stored. Empties the list."""
-        if blocks:
-            block = yield from self.join(blocks)
-            blocks.clear()
-            block = yield from self.admit(block)
-            block = yield from self.drop_unset_clocks(block)
-            block = yield from self.drop_resumed_rows(block)
-            yield from self.learn(ordering.in_order(block, self._options))
-        yield from self.snapshot(last=True)
-
-    def drop_unset_clocks(self, block: Block, *more_times: np.ndarray) -> Sifted:
-        """Set aside the rows from a clock that was reset, and return the others."""
-        if not len(block):
-            return block
-        known = np.concatenate([block.times, *more_times])
-        if (unset := ordering.from_unset_clock(known, self.learned_until)[: len(block)]).any():
-            reason = "the timestamp is years before the key's other rows, as from an unset clock"
-            yield from self.set_aside(block.where(unset), reason)
-            return block.where(~unset)
-        return block
-
-    def drop_resumed_rows(self, block: Block) -> Sifted:
-        """Set aside as late the rows that a warm start's monitor has had, and return the others."""
-        tracker = self.current.tracker if self.current else None
-        if tracker is None or not (late := block.times / 1e6 <= tracker.latest).any():
-            return block
-        spare = self.at(self.now)
-        spare.current = copy.deepcopy(self.current)
-        yield from spare.predict_late(block.where(late))
-        return block.where(~late)
-
-    def learn(self, block: Block) -> Outputs:
-        """Show the model these rows, in this order. It expires at each long enough gap."""
-        if not len(block):
-            return
-        starts = {0}
-        if self._options.expire_after is not None:
-            latest = np.maximum.accumulate(block.times)
-            if self.learned_until is not None:
-                latest = np.maximum(latest, self.learned_until)
-            gaps = latest[1:] - self._options.expire_after > latest[:-1]
-            starts.update((gaps.nonzero()[0] + 1).tolist())
-        if self._options.learn_until is not None:
-            judged = block.times / 1e6 > self._options.learn_until
-            starts.update((np.diff(judged).nonzero()[0] + 1).tolist())
-        for start, stop in pairwise([*sorted(starts), len(block)]):
-            run = block if len(starts) == 1 else block[start:stop]
-            yield from self.expire_before(int(run.times[0]))
-            for chunk in run.chunks(self.chunk_rows):
-                yield from self._observe(chunk)
-
-    def predict_late(self, block: Block) -> Outputs:
-        """Predict rows without learning them. The model must not be stored afterwards."""
-        assert self.current is not None
-        mode = models.Mode.PREDICT
-        columns = models.observe([self.current.model], [len(block)], block, self._options, mode)
-        invalid = columns["status"] == Status.INVALID
-        yield from self.set_aside(block.where(invalid), columns["reason"][invalid])
-        late = block.where(~invalid)
-        reason = np.full(len(late), "the key has already learned up to this time", object)
-        COUNTERS["late"].inc(len(late))
-        yield from self.emit(
-            Late, late, {"prediction": columns["prediction"][~invalid], "reason": reason}
-        )
-
-    def expire_before(self, moment: int) -> Outputs:
-        """Emit and forget the model, if a row at `moment` would come too long after its last."""
-        idle = self._options.expire_after
-        if idle and self.learned_until is not None and self.learned_until + idle < moment:
-            yield from self.snapshot(last=True)
-            COUNTERS["expired"].inc()
-            self.current = self.learned_until = None
-
-    def advance(self, moment: int) -> Outputs:
-        """Move the tracker's clock. A watermark in the future is a job that is being drained."""
-        if self.current is not None and self.current.tracker is not None:
-            told = self.current.tracker.advance(min(moment, wall_clock()) / 1e6)
-            yield from incidents.outputs(told, self.now, columnar=self._options.columnar)
-
-    def snapshot(self, *, last: bool) -> Outputs:
-        """Emit the model, if there is one, and its monitor. After the `last`, no row follows."""
-        if self.current is None:
-            return
-        COUNTERS["snapshots"].inc()
-        key, model, tracker = self.current
-        snapshot = models.snapshot_of(model)
-        yield self._latest("models", (key, snapshot))
-        if last:
-            yield from self.end(snapshot)
-        elif tracker is not None:
-            monitor = models.monitor_snapshot(snapshot, tracker, self._options)
-            yield self._latest("monitors", (key, monitor))
-
-    def end(self, snapshot: Any = None) -> Outputs:
-        """Let go of the tracker."""
-        if self.current is None or (tracker := self.current.tracker) is None:
-            return
-        (key, model, _), idle = self.current, self._options.expire_after
-        ending = endings.Ending(
-            key,
-            models.snapshot_of(model) if snapshot is None else snapshot,
-            tracker,
-            (self.learned_until + idle) / 1e6
-            if idle and self.learned_until is not None
-            else math.inf,
-        )
-        clock = self.last_time if self._options.bounded else wall_clock() / 1e6
-        if clock is None:
-            yield self._latest("endings", ending)
-        else:
-            yield from endings.finish(ending, clock, self._stamp(), self._options)
-
-    def _stamp(self) -> int:
-        moment = self.now if self.learned_until is None else max(self.now, self.learned_until)
-        # A drain fires every timer, however far ahead it was set.
-        return moment if self._options.bounded else min(moment, wall_clock())
-
-    def _latest(self, tag: str, value: Any) -> TaggedOutput:
-        return TaggedOutput(tag, windowed_value.create(value, self._stamp(), GLOBAL))
-
-    def _observe(self, block: Block) -> Outputs:
-        self.start(block.key)
-        return self.observe_together([self], block, [len(block)])
-
-    def observe_together(
-        self, learners: Sequence["KeyLearner"], block: Block, stops: Sequence[int]
-    ) -> Outputs:
-        """Show each learner its run of the rows, in the order that they have. All have started."""
-        options = self._options
-        keyed = [learner.current for learner in learners if learner.current is not None]
-        learning = options.learn_until is None or block.times[0] / 1e6 <= options.learn_until
-        mode = models.Mode.LEARN if learning else models.Mode.JUDGE
-        columns = models.observe([each.model for each in keyed], stops, block, options, mode)
-        starts = [0, *stops[:-1]]
+    def _show(
+        self,
+        table: Table,
+        block: Block,
+        places: np.ndarray,
+        stops: Sequence[int],
+        learn: bool,
+        step: Step,
+    ) -> np.ndarray:
+        """Returns which rows had a sound target."""
+        options, rows = self.options, self._rows(block)
+        fleet, trackers = zip(*table.live(places), strict=True)
+        columns = dict(type(fleet[0]).observe_together(fleet, stops, rows, learn))
+        if not options.with_interval:
+            columns = {n: column for n, column in columns.items() if n not in ("lower", "upper")}
+        seconds = times.column(block.seconds())
+        seen = feeding.observations(columns, rows.y, seconds, options.watched, learn)
         if options.monitor:
-            y, seconds = block.column(options.target), times.column(block.seconds())
-            seen, told = feeding.observations(columns, y, seconds, options.watched, learning), []
-            for (_, _, tracker), start, stop in zip(keyed, starts, stops, strict=True):
-                assert tracker is not None
-                told += tracker.add_many(seen[start:stop], columns["feature"][start:stop])
-            yield from incidents.outputs(told, self.now, columnar=options.columnar)
-        latest = np.maximum.reduceat(block.times, starts).tolist()
-        for learner, moment in zip(learners, latest, strict=True):
-            learner.reached(moment)
-        yield from self.verdicts(block, columns)
+            self._track(table, places, step, trackers, stops, seen, columns["feature"])
+        if not step.replayed:
+            outlet.verdicts(block, columns, step, options)
+        return ~np.isnan(seen["score"])
 
-    def reached(self, moment: int) -> None:
-        if self.learned_until is None or moment > self.learned_until:
-            self.learned_until = moment
+    def _judge_late(self, table: Table, block: Block, places: np.ndarray, step: Step) -> None:
+        starts = _runs(places)
+        fleet, stops = (
+            [each.model for each in table.live(places[starts])],
+            [*starts[1:], len(block)],
+        )
+        verdicts = type(fleet[0]).observe_together(fleet, stops, self._rows(block), False)
+        slack = np.repeat([getattr(each, "slack", 0.0) for each in fleet], np.diff([0, *stops]))
+        late.tell(table, block, places, dict(verdicts), slack, step, self.options)
+
+    def _rows(self, block: Block) -> Rows:
+        options, count = self.options, len(block)
+        y = tables.read_column("y", block.column(options.target), count)
+        seconds = block.seconds() if options.asked_at is None else block.column(options.asked_at)
+        t = times.read_column(seconds, count)
+        return Rows(block, options.target, options.features, y, t, options.with_interval)
+
+    def _advance(self, table: Table, places: np.ndarray, moments: np.ndarray, step: Step) -> None:
+        trackers = [each.tracker for each in table.live(places)]
+        self._track(table, places, step, trackers, *tracker.no_readings(moments / 1e6))
+        self._changed(table, places, moments - 1)
+
+    def _track(self, table: Table, places: np.ndarray, step: Step, *observed: Any) -> None:
+        told, runs = tracker.track(*observed)
+        table["silence"][places] = incidents.moments(runs["silence_due"])
+        table["open"][places], table["silent"][places] = runs["open"], runs["silent"]
+        incidents.emit(told, step, self.options.columnar)
+
+    def _changed(self, table: Table, places: np.ndarray, moments: np.ndarray) -> None:
+        due = last_of(moments, self.options.snapshot_every)
+        table["snapshot"][places] = np.minimum(table["snapshot"][places], due)
+
+    def _snapshot(self, table: Table, places: np.ndarray, step: Step) -> None:
+        table["snapshot"][places] = NEVER
+        if step.replayed or not len(places):
+            return
+        # A drain fires every timer, however far ahead it was set.
+        stamps = np.maximum(table["shown"][places], step.now)
+        stamps = stamps if self.options.bounded else np.minimum(stamps, step.clock)
+        learned, options = table["learned"][places].tolist(), repeat(self.options)
+        snapshots = map(models.snapshot_of, table.live(places), learned, options)
+        pairs = list(zip((self._name(table.keys[at]) for at in places), snapshots, strict=True))
+        step.emit("models", zip(pairs, stamps.tolist(), strict=True), EARLIEST)
+        step.counts["snapshots"] += len(pairs)
+
+    def _expiry(self, table: Table, places: Any = slice(None)) -> np.ndarray:
+        shown, idle = table["shown"][places], self.options.expire_after
+        if idle is None:
+            return np.full(len(shown), NEVER)
+        return np.where(shown == EARLIEST, NEVER, np.minimum(shown, NEVER - idle) + idle)
+
+    def _monitored(self, key: Any, model: Any, known: Tracker | None) -> Keyed:
+        if not self.options.monitor:
+            return Keyed(model)
+        if known is None:
+            return Keyed(model, Tracker(key, self.options.sensitivity))
+        known.sensitivity = self.options.sensitivity
+        return Keyed(model, known)
 
 
-def new_model(template: bytes) -> Any:
-    model = _opened(template)
-    # Other models' own ways of copying may share what a pickle does not.
-    return copy.deepcopy(model) if has_snapshot(model) else open_parcel(template).model
-
-
-@functools.lru_cache(maxsize=16)
-def _opened(template: bytes) -> Any:
-    return open_parcel(template).model
-
-
-def _progress(keyed: KeyedModel) -> tuple[int, float]:
-    """A model that has stopped learning moves on only in its tracker."""
-    return models.rows_seen(keyed.model), keyed.tracker.clock if keyed.tracker else -math.inf
+def _runs(places: np.ndarray) -> np.ndarray:
+    """Where each key's rows start."""
+    return np.flatnonzero(np.concatenate([[True], places[1:] != places[:-1]]))

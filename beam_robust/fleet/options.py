@@ -1,123 +1,61 @@
-"""The options that the transform and its DoFn share, checked once."""
+"""What a fleet's steps share of the transform's options, and the checks of those."""
 
-import math
-import warnings
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from numbers import Real
 from typing import Any
 
 from apache_beam.utils.timestamp import Duration, Timestamp
-from river import base
 
 from river_ext.linear import times
 from river_ext.linear.features import BadRowError
-from river_ext.monitor import Monitor, judging
-from river_ext.monitor.feeding import what_to_watch
-from river_ext.monitor.tracker import checked_sensitivity
-from river_ext.pooling.shared import check_poolable
 
 from ..blocks.block import Sources
 from ..rows import column_name
-from .abilities import accepts, is_ours, named_curves, predicts_labels
-from .records import prediction_record
 
 Seconds = float | timedelta | Duration
 Moment = float | datetime | Timestamp
 
 _LONGEST = timedelta(days=365_000)
+_DURATIONS = ("max_delay", "allowed_lateness", "snapshot_every", "expire_after", "max_future")
 
 
+@dataclass(kw_only=True)
 class Options:
-    """See `LearnPerKey`. Durations are kept in microseconds, and moments in Unix seconds."""
+    """See `LearnPerKey`. Durations are in microseconds, and `learn_until` in Unix seconds.
 
-    def __init__(
-        self,
-        model: base.Estimator,
-        *,
-        target: str,
-        features: Iterable[str],
-        order: str,
-        max_delay: Seconds,
-        allowed_lateness: Seconds,
-        snapshot_every: Seconds,
-        expire_after: Seconds | None,
-        max_future: Seconds | None,
-        with_interval: bool,
-        key_column: str | None = None,
-        columnar: bool = False,
-        monitor: bool = False,
-        sensitivity: float = 1.0,
-        learn_until: Moment | None = None,
-        as_of: Moment | None = None,
-        pool: bool | str = False,
-        carry: Iterable[str] = (),
-    ) -> None:
-        if isinstance(model, Monitor):
-            raise TypeError("each key gets a monitor anyway: give its model, and its options here")
-        if not isinstance(model, base.Regressor | base.Classifier):
-            raise TypeError(
-                "model must be a river regressor or classifier, such as "
-                f"RobustLinearRegression(), not {model!r}"
-            )
-        if order not in ("event_time", "arrival"):
-            raise ValueError(f"order must be 'event_time' or 'arrival', not {order!r}")
-        self.target = column_name("target", target)
-        self.features = feature_names(features, target)
-        # A subclass may make features of its own.
-        if is_ours(model) and (
-            unknown := [n for n in named_curves(model) if n not in self.features]
-        ):
-            raise ValueError(
-                f"the model's curves name {unknown}, and features has only {list(self.features)}"
-            )
-        if not isinstance(with_interval, bool):
-            raise TypeError(f"with_interval must be True or False, not {with_interval!r}")
-        if with_interval and not accepts(type(model), "predict_one", "with_interval"):
-            raise ValueError(
-                "with_interval needs a model whose predict_one gives an interval, such as "
-                f"RobustLinearRegression(), and {type(model).__name__} gives none"
-            )
-        self.with_interval = with_interval
-        self.order = order
-        self.max_delay = micros("max_delay", max_delay)
-        self.allowed_lateness = micros("allowed_lateness", allowed_lateness, least=0)
-        self.snapshot_every = micros("snapshot_every", snapshot_every)
-        self.expire_after = None if expire_after is None else micros("expire_after", expire_after)
-        self.max_future = None if max_future is None else micros("max_future", max_future)
-        self.sources = Sources(
-            None if key_column is None else column_name("key", key_column),
-            self.target,
-            predicts_labels(model),
-            field_names("carry", carry),
-        )
-        self.record = prediction_record(with_interval, bool(self.sources.carried))
-        self.pooled = pool is not False
-        self.group = None if isinstance(pool, bool) else column_name("pool, if not True,", pool)
-        if self.pooled:
-            check_poolable(model)
-        if not hasattr(model, "observe_one"):
-            wrapper = "Classifier" if isinstance(model, base.Classifier) else "Regressor"
-            warnings.warn(
-                f"{type(model).__name__} has no outlier filter, so it learns every row and flags "
-                f"none; to protect it, wrap it in river_ext.Filtered{wrapper}",
-                stacklevel=3,
-            )
-        self.model_name = str(model)
-        self.columnar = columnar
-        if not isinstance(monitor, bool):
-            raise TypeError(f"monitor must be True or False, not {monitor!r}")
-        self.monitor = monitor
-        self.sensitivity = checked_sensitivity(sensitivity)
-        self.watched = what_to_watch(model, bool(self.features))
-        self.learn_until = None if learn_until is None else _seconds("learn_until", learn_until)
-        judging.last_learned(model, self.learn_until)
-        self.as_of = -math.inf if as_of is None else _seconds("as_of", as_of)
-        self.puts_off_backlogs = True
-        # With delayed labels, the field that says when a row's features were seen, in Unix seconds.
-        self.asked_at: str | None = None
-        # The transform knows these once it has its input.
-        self.bounded = self.whole_keys = False
+    Attributes:
+        template: The packed model that a new key copies.
+        watched: What a monitor keeps records of.
+        group: The field that names a row's pool, if there are several.
+        asked_at: With delayed labels, the field that says when a row's features were seen.
+        rows_are_new: Whether it is known that a warm start's run has had none of the rows.
+        takes_options: Whether the user chose the template, so that saved models follow it.
+    """
+
+    template: bytes
+    model_name: str
+    target: str
+    features: tuple[str, ...]
+    sources: Sources
+    order: str
+    max_delay: int
+    allowed_lateness: int
+    snapshot_every: int
+    expire_after: int | None
+    max_future: int | None
+    with_interval: bool
+    columnar: bool
+    monitor: bool
+    sensitivity: float
+    watched: int
+    learn_until: float | None
+    group: str | None
+    asked_at: str | None = None
+    rows_are_new: bool = False
+    takes_options: bool = True
+    bounded: bool = False
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -126,13 +64,6 @@ class Options:
 
     def display_data(self) -> dict[str, Any]:
         """The options as a runner's console shows them."""
-        durations = (
-            "max_delay",
-            "allowed_lateness",
-            "snapshot_every",
-            "expire_after",
-            "max_future",
-        )
         return {
             "model": self.model_name,
             "target": self.target,
@@ -140,7 +71,7 @@ class Options:
             "order": self.order,
             "with_interval": self.with_interval,
             **({"sensitivity": self.sensitivity} if self.monitor else {}),
-            **{name: vars(self)[name] / 1e6 for name in durations if vars(self)[name]},
+            **{name: vars(self)[name] / 1e6 for name in _DURATIONS if vars(self)[name]},
         }
 
 
@@ -166,7 +97,7 @@ def feature_names(features: Iterable[str], target: str) -> tuple[str, ...]:
     return names
 
 
-def _seconds(option: str, moment: Any) -> float:
+def seconds(option: str, moment: Any) -> float:
     try:
         return times.seconds(float(moment) if isinstance(moment, Timestamp) else moment)
     except BadRowError:

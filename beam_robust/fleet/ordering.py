@@ -1,14 +1,19 @@
 """The order in which a key's rows are learned, and the timestamps that cannot be right."""
 
 import zlib
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..blocks.block import Block
+from ..blocks.keys import Keys
+from ..keyed.machine import EARLIEST, Step
 from ..rows import key_id
 from .options import Options
+
+UNSET_CLOCK = "the timestamp is years before the key's other rows, as from an unset clock"
 
 
 def _micros(date: str) -> int:
@@ -23,25 +28,45 @@ _LONG_AFTER_EPOCH = _micros("1980-01-01")
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def in_order(block: Block, options: Options, *, by_key: bool = False) -> Block:
-    """The rows by time, and those of the same time by a hash of what the model reads.
+def alike(blocks: list[Block]) -> Iterable[list[Block]]:
+    """The rows in sets that may be joined: one key's column types must not change another's."""
+    schemas = {block.schema: block for block in blocks}
+    if len(schemas) == 1:
+        return [blocks]
+    numbers, met, sets = {each: n for n, each in enumerate(schemas)}, defaultdict(set), {}
+    for block in blocks:
+        for key in block.keys.distinct:
+            met[key_id(key)].add(numbers[block.schema])
+    examples = list(schemas.values())
+    for found in set(map(frozenset, met.values())):
+        sets[found] = not type(blocks[0]).sift([examples[number][:1] for number in found])[1]
 
-    Ordering ties by value would show the model a trend that is not there. A tied row with no
-    target comes first: it asks for a forecast of the others. Only the delayed label of an earlier
-    row comes before that.
+    def label(key: Any) -> Any:
+        """Where types clash, the key's own rows decide."""
+        found = met[key_id(key)]
+        return tuple(sorted(found)) if sets[frozenset(found)] else key_id(key)
 
-    Args:
-        by_key: Put each key's rows together.
+    parts = defaultdict(list)
+    for block in blocks:
+        for name, part in block.grouped_by(block.keys.map(label)):
+            part.key = part.keys.compact()
+            parts[name].append(part)
+    return parts.values()
+
+
+def in_order(block: Block, places: np.ndarray, options: Options) -> np.ndarray:
+    """The positions that put the rows of each place together, by time.
+
+    Those of the same time go by a hash of what the model reads, since ordering them by value would
+    show it a trend that is not there. A tied row with no target comes first: it asks for a forecast
+    of the others. Only the delayed label of an earlier row comes before that.
     """
-    times = block.times
-    if not by_key and (times[1:] > times[:-1]).all():
-        return block
+    times, narrow = block.times, places.astype(np.min_scalar_type(places.max()))
+    if options.order == "arrival":
+        return narrow.argsort(kind="stable")  # numpy sorts narrow integers in linear time.
     order = times.argsort(kind="stable")
-    if by_key:
-        order = order[block.keys[order].order()]
-    same = np.diff(times[order]) == 0
-    if by_key:
-        same &= np.diff(block.keys.codes[order]) == 0
+    order = order[narrow[order].argsort(kind="stable")]
+    same = (np.diff(times[order]) == 0) & (np.diff(places[order]) == 0)
     if same.any():
         tied = np.append(same, False) | np.append(False, same)
         positions, runs = order[tied], np.append(False, ~same).cumsum()[tied]
@@ -51,24 +76,54 @@ def in_order(block: Block, options: Options, *, by_key: bool = False) -> Block:
         asked = runs if options.asked_at is None else ties.column(options.asked_at)
         criteria = names, _hashes(ties, options.fields), labelled, asked, runs
         order[tied] = positions[np.lexsort(criteria)]
-    return block[order]
+    return order
 
 
-def from_unset_clock(times: np.ndarray, learned_until: int | None) -> np.ndarray:
-    """Which of a key's times come from a clock that was reset.
+def stretches(
+    times: np.ndarray, order: np.ndarray, places: np.ndarray, options: Options
+) -> Iterator[tuple[np.ndarray, bool]]:
+    """The ordered rows in sets to take one after another, and whether each is to be learned.
+
+    A key's rows are cut where it expires, and where they pass `learn_until`.
+    """
+    if (options.expire_after is None and options.learn_until is None) or not len(order):
+        yield order, True
+        return
+    times, runs = times[order], np.append(0, np.diff(places[order]) != 0).cumsum()
+    judged = times / 1e6 > (np.inf if options.learn_until is None else options.learn_until)
+    cuts = np.diff(judged)
+    if options.expire_after is not None:
+        distinct, ranks = np.unique(times, return_inverse=True)
+        offsets = runs * len(distinct)  # So that one running maximum serves every key.
+        latest = distinct[np.maximum.accumulate(ranks + offsets) - offsets]
+        cuts |= np.diff(latest).view(np.uint64) > options.expire_after
+    turns = np.append(0, cuts).cumsum()
+    turns = 2 * (turns - turns[runs.searchsorted(runs)]) + judged
+    by_turn = turns.argsort(kind="stable")
+    for rows in np.split(by_turn, np.flatnonzero(np.diff(turns[by_turn])) + 1):
+        yield order[rows], not judged[rows[0]]
+
+
+def from_unset_clock(
+    block: Block, owners: Callable[[Block], Keys], shown: np.ndarray, step: Step
+) -> np.ndarray:
+    """Which rows come from a clock that was reset, given how far each one's key has come.
 
     They lie where such a clock starts, and ten years or more before all that the key otherwise
     has. A history that runs through 1970, and a stream that counts from zero, have none.
     """
-    if times.min() >= _UNIX_EPOCH_YEAR[1]:
-        return np.zeros(len(times), bool)
+    if block.times.min() >= _UNIX_EPOCH_YEAR[1]:
+        return np.zeros(len(block), bool)
+    count, known = len(block), [block, *step.waiting(_LONG_AFTER_EPOCH)]
+    codes = Keys.join([owners(each) for each in known]).codes
+    times = np.concatenate([each.times for each in known])
     suspect = (times < _UNSET_CLOCK_UNTIL) | (
         (times >= _UNIX_EPOCH_YEAR[0]) & (times < _UNIX_EPOCH_YEAR[1])
     )
-    if learned_until is not None:
-        return suspect & (learned_until >= _LONG_AFTER_EPOCH)
-    others = times[~suspect]
-    return suspect & (2 * len(others) >= len(times) and others.min() >= _LONG_AFTER_EPOCH)
+    is_few = np.bincount(codes, np.where(suspect, -1, 1)) >= 0
+    is_apart = np.bincount(codes, ~suspect & (times < _LONG_AFTER_EPOCH)) == 0
+    if_new = (is_few & is_apart)[codes[:count]]
+    return suspect[:count] & np.where(shown == EARLIEST, if_new, shown >= _LONG_AFTER_EPOCH)
 
 
 def _hashes(block: Block, fields: Sequence[str]) -> np.ndarray:

@@ -1,32 +1,44 @@
 """The `LearnPerKey` transform."""
 
-import copy
-import math
+import contextlib
+import dataclasses
+import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
 from apache_beam.coders.coders import CloudpickleCoder
-from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.typehints.decorators import IOTypeHints
+from apache_beam.typehints.schemas import named_fields_from_element_type
 from river import base
 
-from river_ext.monitor import Incident, Monitor
+from river_ext._options import whole_number
+from river_ext.monitor import Incident, Monitor, judging
+from river_ext.monitor.feeding import what_to_watch
+from river_ext.monitor.tracker import checked_sensitivity
+from river_ext.pooling import Deviation, SharedModel
+from river_ext.pooling.shared import check_poolable
 
-from ..blocks.parcels import PARCEL
+from .. import incidents
+from ..blocks.block import Sources
+from ..blocks.parcels import unseal
+from ..keyed import stream
+from ..keyed.layout import Layout
+from ..keyed.machine import EARLIEST, NEVER
 from ..rows import Invalid, column_name
 from ..runners import prevent_lost_rows, refuse_early_timers
-from ..windows import gathered, in_global_window
-from . import endings, formats, packing, pooling
-from .abilities import is_ours
-from .dofn import LearnParcelsFn
-from .options import Moment, Options, Seconds
-from .records import Fleet, Late, Outlier
-from .routes import Route
-from .shards import LearnShardsFn
+from ..upgrade import handover
+from ..windows import in_global_window
+from . import packing, pooling
+from .foreign import Foreign, accepts, predicts_labels
+from .learner import Learner
+from .models import Keyed, adapted
+from .options import Moment, Options, Seconds, feature_names, field_names, micros, seconds
+from .records import Fleet, Late, Outlier, Prediction
 
-_TAGS = ("outliers", "late", "invalid", "models", "incidents", "monitors", "endings")
+_TAGS = ("outliers", "late", "invalid", "models", *incidents.TAGS)
 
 
 class LearnPerKey(beam.PTransform):
@@ -47,31 +59,33 @@ class LearnPerKey(beam.PTransform):
 
     Args:
         model: Any river regressor or classifier. Each new key starts from a copy, trained or not.
-            The robust linear models are stored as versioned bytes, and all others as pickles.
+            This package's own models are stored as versioned bytes, and all others as pickles.
             A model whose `observe_one` takes `t` is given each row's event time.
         target: The field to predict. A row without it is predicted and not learned.
         features: The fields to predict it from. One that is absent, None or NaN is missing.
         key: With `time`, the column of keys. Without it, all rows go to one model.
         time: The column of event times. Naming it selects the columnar path, where the input
-            and every output but `models` and `monitors` are Arrow record batches.
-        warm_start: `(key, snapshot)` pairs to continue from, as in an earlier run's `monitors`
-            or `models`.
+            and every output but `models` are Arrow record batches.
+        warm_start: `(key, snapshot)` pairs to continue from, as in an earlier run's `models`.
+            Rows up to a snapshot's last are late. Options that can change are those of `model`.
         order: `"event_time"`, or `"arrival"` to learn each row at once, so that none is late.
         max_delay: A row comes out before the watermark is `allowed_lateness + max_delay` past it.
-            Only a backlog waits longer: over 128 rows of a key that are five minutes old or more.
+            Only a backlog waits longer: rows in over 128 such periods, all five minutes old.
         allowed_lateness: How long to wait for rows that are behind the watermark.
         snapshot_every: How often a stream's changed models go to `models`.
         expire_after: A key with no row for longer emits its snapshot and clears its state.
         max_future: A row stamped further ahead of the wall clock is invalid. None allows any time.
-        with_interval: Make each of `predictions` a `PredictionWithInterval`.
-        monitor: False leaves `incidents` and `monitors` empty, and saves their time and state.
+        with_interval: Give each of `predictions` its `lower` and `upper`.
+        monitor: False leaves `incidents` empty, and saves their time and state.
         sensitivity: From 0.1 to 10. Above 1 makes alerts more frequent, and below 1 rarer.
         learn_until: Rows after this time are judged and not learned. Needs a model with no lags.
         as_of: On bounded input, a time that the clock has reached even if no row has.
         pool: True makes a key's prediction a shared model's plus its own deviation, as in
             `PooledRegressor`. The name of a field gives each of its values a shared model. Those
-            come out in `models` and `monitors` too, under keys that begin with "(shared)".
+            come out in `models` too, under keys that begin with "(shared)".
         carry: Fields, such as an id, to repeat in each of `predictions` as `carried`.
+        shards: On a stream, how many Beam keys the keys share. It is fixed for the life of a job.
+        memory: About how many bytes of keys a process keeps. Colder ones are packed or read again.
 
     Example:
         >>> from river_ext import RobustLinearRegression
@@ -111,6 +125,8 @@ class LearnPerKey(beam.PTransform):
         as_of: Moment | None = None,
         pool: bool | str = False,
         carry: Sequence[str] = (),
+        shards: int = stream.SHARDS,
+        memory: int = stream.MEMORY,
     ) -> None:
         super().__init__()
         if key is not None and time is None:
@@ -125,30 +141,49 @@ class LearnPerKey(beam.PTransform):
             )
         if warm_start is not None and not warm_start.is_bounded:
             raise ValueError("warm_start must be bounded: no key could start before it has ended")
+        if order not in ("event_time", "arrival"):
+            raise ValueError(f"order must be 'event_time' or 'arrival', not {order!r}")
+        for name, flag in (("with_interval", with_interval), ("monitor", monitor)):
+            if not isinstance(flag, bool):
+                raise TypeError(f"{name} must be True or False, not {flag!r}")
+        features = feature_names(features, column_name("target", target))
+        _check_model(model, features, with_interval)
+        template, self._shared_template = adapted(model), None
+        self._model_type = type(model) if isinstance(template, Foreign) else None
+        self._has_learned = warm_start is not None or template.n_seen > 0
+        if pool is not False:
+            check_poolable(model)
+            self._shared_template = Keyed(SharedModel(template)).to_bytes()
+            template = Deviation.like(template._learner.options)
         self._options = Options(
-            model,
+            template=Keyed(template).to_bytes(),
+            model_name=str(model),
             target=target,
             features=features,
+            sources=Sources(
+                None if key is None else column_name("key", key),
+                target,
+                predicts_labels(model),
+                field_names("carry", carry),
+            ),
             order=order,
-            max_delay=max_delay,
-            allowed_lateness=allowed_lateness,
-            snapshot_every=snapshot_every,
-            expire_after=expire_after,
-            max_future=max_future,
+            max_delay=micros("max_delay", max_delay),
+            allowed_lateness=micros("allowed_lateness", allowed_lateness, least=0),
+            snapshot_every=micros("snapshot_every", snapshot_every),
+            expire_after=None if expire_after is None else micros("expire_after", expire_after),
+            max_future=None if max_future is None else micros("max_future", max_future),
             with_interval=with_interval,
-            key_column=key,
             columnar=time is not None,
             monitor=monitor,
-            sensitivity=sensitivity,
-            learn_until=learn_until,
-            as_of=as_of,
-            pool=pool,
-            carry=carry,
+            sensitivity=checked_sensitivity(sensitivity),
+            watched=what_to_watch(model, bool(features)),
+            learn_until=None if learn_until is None else seconds("learn_until", learn_until),
+            group=None if isinstance(pool, bool) else column_name("pool, if not True,", pool),
         )
-        self._template = self._shared_template = formats.model_parcel(None, model)
-        if self._options.pooled:
-            self._template = formats.model_parcel(None, pooling.new_deviation(model))
-        self._model_type = None if is_ours(model) else type(model)
+        judging.last_learned(model, self._options.learn_until)
+        self._as_of = EARLIEST if as_of is None else round(seconds("as_of", as_of) * 1e6)
+        limits = whole_number("shards", shards, 1, 65_535), whole_number("memory", memory, 0)
+        self._layout = Layout(False, *limits)
         self._time_column = None if time is None else column_name("time", time)
         self._warm_start = warm_start
 
@@ -159,106 +194,107 @@ class LearnPerKey(beam.PTransform):
         # Beam would read `expand`'s annotation, and warn that a Fleet is not a PCollection.
         return IOTypeHints.empty()
 
-    # The labels below are how a runner matches steps after an update. Never change them.
     def expand(self, rows: beam.PCollection) -> Fleet:
         prevent_lost_rows(rows.pipeline)
-        options = copy.copy(self._options)
-        options.bounded = rows.is_bounded
-        if options.as_of > -math.inf and not options.bounded:
-            raise ValueError("as_of is for bounded input; on a stream the watermark is the clock")
-        streaming = rows.pipeline.options.view_as(StandardOptions).streaming
-        may_sort = options.order == "event_time" or options.pooled
-        options.whole_keys = options.bounded and not streaming and may_sort
-        if options.pooled and not options.whole_keys:
-            refuse_early_timers(rows.pipeline, "pool")
-        if options.expire_after is not None and not options.bounded:
-            refuse_early_timers(rows.pipeline, "expire_after")
-        route = Route.SHARD if options.whole_keys else Route.KEY
+        self._check_schema(rows.element_type)
+        layout, shared = self._layout.suited(rows), self._shared_template
+        options = dataclasses.replace(self._options, bounded=layout.bounded)
+        if not layout.bounded:
+            if self._as_of > EARLIEST:
+                raise ValueError(
+                    "as_of is for bounded input; on a stream the watermark is the clock"
+                )
+            if shared or options.expire_after is not None:
+                refuse_early_timers(rows.pipeline, "pool" if shared else "expire_after")
 
-        first = Route.GROUP if options.pooled else route
-        pack: beam.DoFn = packing.PackRowsFn(first, options.group)
+        route = options, layout.shards, shared is not None
+        pack: beam.DoFn = packing.PackRowsFn(*route)
         if self._time_column is not None:
-            pack = packing.PackBatchesFn(options, self._time_column, first)
-        packed = in_global_window(rows, "Rows") | "Pack" >> _parcels_from(pack, "invalid")
-        saved = None
+            pack = packing.PackBatchesFn(*route, self._time_column)
+        step = beam.ParDo(pack).with_outputs("invalid", main="main")
+        packed = in_global_window(rows, "Rows") | "PackRows" >> step
+        saved = []
         if self._warm_start is not None:
-            unpack = _parcels_from(packing.PackSnapshotsFn(self._template, route), "shared")
-            saved = in_global_window(self._warm_start, "Snapshots") | "PackSnapshots" >> unpack
+            pack = packing.PackSnapshotsFn(options, layout.shards, shared)
+            step = beam.ParDo(pack).with_outputs("shared", main="main")
+            saved = [in_global_window(self._warm_start, "Snapshots") | "PackSnapshots" >> step]
+        parcels, seeds, pools = packed.main, [each.main for each in saved], []
 
-        parcels, invalid, shared = packed.parcels, [packed.invalid], []
-        if options.pooled:
-            pooled = self._pool(parcels, saved, options)
-            parcels, shared = pooled[pooling.CUED], [pooled.models]
-            parcels.element_type = beam.typehints.Tuple[str, bytes]
-            invalid.append(pooled.invalid)
-        if saved is not None:
-            parcels = (parcels, saved.parcels) | "AddSnapshots" >> beam.Flatten()
-        learned = self._learn(parcels, options)
+        clock: Any = NEVER
+        if layout.bounded and options.monitor:
+            sources = (parcels, *seeds) | "Timed" >> beam.Flatten()
+            times = sources | "Times" >> beam.MapTuple(
+                lambda _, data: int(unseal(data).times.max())
+            )
+            last = times | "LastTime" >> beam.CombineGlobally(partial(_latest, self._as_of))
+            clock = beam.pvalue.AsSingleton(last)
+        if shared is not None:
+            pool = pooling.Pool(options, shared, layout.shards)
+            tags, theirs = (pooling.CUED, "invalid", "models"), [each.shared for each in saved]
+            theirs += handover.seeds(rows.pipeline, "Pool", layout)
+            pools = [layout.run("Pool", pool, [parcels], *tags, seeds=theirs)]
+            parcels = pools[0][pooling.CUED]
+        seeds += handover.seeds(rows.pipeline, "Learn", layout, pooled=shared is not None)
+        learned = layout.run("Learn", Learner(options), [parcels], *_TAGS, clock=clock, seeds=seeds)
 
-        def typed(output: beam.PCollection, record: type) -> beam.PCollection:
-            output.element_type = pa.RecordBatch if options.columnar else record
-            return output
+        def output(tag: str, record: Any, *others: Any) -> beam.PCollection:
+            found = [each[tag] for each in (learned, *others)]
+            for each in found:
+                each.element_type = (
+                    pa.RecordBatch if options.columnar and tag != "models" else record
+                )
+            return found | tag.title() >> beam.Flatten() if others else found[0]
 
-        def snapshots(outputs: list[beam.PCollection], kind: Any, label: str) -> beam.PCollection:
-            for output in outputs:
-                output.element_type = beam.typehints.KV[Any, _snapshot_hint(kind)]
-            return _merged(outputs, label)
-
-        fleet = Fleet(
-            predictions=typed(learned.predictions, options.record),
-            outliers=typed(learned.outliers, Outlier),
-            late=typed(learned.late, Late),
-            invalid=_merged(
-                [typed(each, Invalid) for each in (*invalid, learned.invalid)], "Invalid"
-            ),
-            models=snapshots([learned.models, *shared], self._model_type, "Models"),
+        if self._model_type is not None:  # Beam's usual coder refuses a pipeline with a lambda.
+            beam.coders.registry.register_coder(self._model_type, CloudpickleCoder)
+        return Fleet(
+            output("main", Prediction),
+            output("outliers", Outlier),
+            output("late", Late),
+            output("invalid", Invalid, packed, *pools),
+            output("models", beam.typehints.KV[Any, self._model_type or Any], *pools),
+            *(output(tag, Incident) for tag in incidents.TAGS),
         )
-        sources = [learned]
-        if options.bounded and options.monitor and not options.whole_keys:
-            learned.endings.element_type = _snapshot_hint(endings.Ending)
-            sources.append((learned.endings, parcels) | "FinishKeys" >> endings.FinishKeys(options))
-        fleet.incidents = _merged(
-            [typed(each.incidents, Incident) for each in sources], "Incidents"
+
+    def _check_schema(self, element_type: Any) -> None:
+        """A model that has learned may be there only to predict, and needs no target."""
+        options, names = self._options, []
+        with contextlib.suppress(AttributeError, IndexError, TypeError, ValueError):  # It has none.
+            names = [
+                name for name, _ in named_fields_from_element_type(element_type.tuple_types[1])
+            ]
+        for wanted in (options.features, () if self._has_learned else [options.target]):
+            if names and wanted and not set(wanted) & set(names):
+                raise ValueError(f"the rows have none of the fields {list(wanted)}, but {names}")
+
+
+def _check_model(model: Any, features: Sequence[str], with_interval: bool) -> None:
+    name = type(model).__name__
+    if isinstance(model, Monitor):
+        raise TypeError("each key gets a monitor anyway: give its model, and its options here")
+    if adapted(model) is not model and not isinstance(model, base.Regressor | base.Classifier):
+        raise TypeError(
+            "model must be a river regressor or classifier, such as "
+            f"RobustLinearRegression(), not {model!r}"
         )
-        monitors = [*(each.monitors for each in sources), *(shared if options.monitor else ())]
-        fleet.monitors = snapshots(monitors, self._model_type and Monitor, "Monitors")
-        return fleet
-
-    def _pool(self, parcels: beam.PCollection, saved: Any, options: Options) -> Any:
-        if saved is not None:
-            saved.shared.element_type = parcels.element_type
-            parcels = (parcels, saved.shared) | "AddSharedSnapshots" >> beam.Flatten()
-        arguments = pooling.group_options(options), self._shared_template
-        cue: beam.DoFn
-        if options.whole_keys:
-            parcels, cue = parcels | "Groups" >> gathered(), pooling.CueWholeGroupsFn(*arguments)
-        else:
-            warm = saved is not None
-            cue = LearnParcelsFn(*arguments, warm_start=warm, learner=pooling.GroupLearner)
-        return parcels | "Pool" >> beam.ParDo(cue).with_outputs(pooling.CUED, "invalid", "models")
-
-    def _learn(self, parcels: beam.PCollection, options: Options) -> Any:
-        if options.whole_keys:
-            clock = endings.last_time(parcels, options) if options.monitor else -math.inf
-            step = beam.ParDo(LearnShardsFn(options, self._template), clock)
-            parcels |= "Shards" >> gathered()
-        else:
-            warm = self._warm_start is not None
-            step = beam.ParDo(LearnParcelsFn(options, self._template, warm_start=warm))
-        return parcels | "Learn" >> step.with_outputs(*_TAGS, main="predictions")
+    curves = getattr(model, "curves", None) if adapted(model) is model else None
+    if curves and curves != "auto" and (unknown := [n for n in curves if n not in features]):
+        raise ValueError(
+            f"the model's curves name {unknown}, and features has only {list(features)}"
+        )
+    if with_interval and not accepts(model.__class__, "predict_one", "with_interval"):
+        raise ValueError(
+            "with_interval needs a model whose predict_one gives an interval, such as "
+            f"RobustLinearRegression(), and {name} gives none"
+        )
+    if not hasattr(model, "observe_one"):
+        wrapper = "Classifier" if isinstance(model, base.Classifier) else "Regressor"
+        warnings.warn(
+            f"{name} has no outlier filter, so it learns every row and flags none; "
+            f"to protect it, wrap it in river_ext.Filtered{wrapper}",
+            stacklevel=3,
+        )
 
 
-def _parcels_from(pack: beam.DoFn, tag: str) -> Any:
-    return beam.ParDo(pack).with_output_types(PARCEL).with_outputs(tag, main="parcels")
-
-
-def _merged(outputs: Sequence[beam.PCollection], label: str) -> beam.PCollection:
-    return outputs[0] if len(outputs) == 1 else outputs | label >> beam.Flatten()
-
-
-def _snapshot_hint(model_type: type | None) -> Any:
-    """Beam's usual coder would refuse a river pipeline that holds a lambda."""
-    if model_type is None:
-        return Any
-    beam.coders.registry.register_coder(model_type, CloudpickleCoder)
-    return model_type
+def _latest(as_of: int, times: Any) -> int:
+    return max([as_of, *times])

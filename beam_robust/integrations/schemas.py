@@ -8,9 +8,9 @@ from apache_beam.typehints.row_type import RowTypeConstraint
 from apache_beam.typehints.schemas import named_fields_from_element_type
 from apache_beam.utils.timestamp import Timestamp
 
-Fields = Mapping[str, Any]
+from beam_robust.blocks.block import is_dated
 
-_YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
+Fields = Mapping[str, Any]
 
 
 def input_type(rows: beam.PCollection, *needed: str | None) -> RowTypeConstraint:
@@ -43,5 +43,5 @@ def _as_row(record: Any, names: list[str]) -> beam.Row:
 def _plain(value: Any) -> Any:
     # Beam's Parquet sink cannot write a Timestamp field.
     if isinstance(value, Timestamp):
-        return value.to_rfc3339() if _YEAR_1 <= value.seconds() < _YEAR_10000 else None
+        return value.to_rfc3339() if is_dated(value.seconds()) else None
     return str(value) if isinstance(value, str) else value

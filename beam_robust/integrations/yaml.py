@@ -20,6 +20,7 @@ import apache_beam as beam
 
 import beam_robust
 import river_ext
+from beam_robust.incidents import TAGS
 from beam_robust.rows import Invalid
 
 from .saved_models import read_snapshots
@@ -83,15 +84,15 @@ def learn_per_key(
 ) -> dict[str, beam.PCollection]:
     """Runs one robust model for each key, in the order of the rows' timestamps.
 
-    The outputs are `predictions`, `outliers`, `late`, `invalid`, `incidents`, `models` and
-    `monitors`.
+    The outputs are `predictions`, `outliers`, `late`, `invalid`, `models`, `incidents` and
+    `open_alerts`.
 
     Args:
         target: The field to predict.
         features: The fields to predict it from.
         key: The field that tells sensors or users apart. Without it, there is one model.
         model: Its `type`, RobustLinearRegression by default, and the `config` to make it with.
-        warm_start: Where an earlier run's `monitors` or `models` were written.
+        warm_start: Where an earlier run's `models` were written.
         **options: Other options of `LearnPerKey`, with durations in seconds and times in ISO 8601.
     """
     _refuse_time(options)
@@ -105,6 +106,7 @@ def learn_per_key(
     learn = beam_robust.LearnPerKey(
         _make_model(model or {}), target=target, features=features, warm_start=saved, **options
     )
+    learn._options.takes_options = model is not None
     row = {"row": input_type(rows, key, target, *features)}
     pairs, keyless = _by_key(rows, key)
     fleet = pairs | "Learn" >> learn
@@ -113,15 +115,13 @@ def learn_per_key(
     interval = {"lower": _Number, "upper": _Number} if options.get("with_interval") else {}
     invalid = (fleet.invalid, keyless) | "Invalid" >> beam.Flatten()
     models = fleet.models | "Snapshots" >> beam.MapTuple(_saved_model)
-    monitors = fleet.monitors | "MonitorSnapshots" >> beam.MapTuple(_saved_model)
     return _outputs(
         predictions=(fleet.predictions, judged | interval),
         outliers=(fleet.outliers, judged | row),
-        late=(fleet.late, predicted | {"reason": str} | row),
+        late=(fleet.late, judged | row),
         invalid=(invalid, _ROW | {"reason": str} | row),
-        incidents=(fleet.incidents, _INCIDENT),
         models=(models, _SAVED),
-        monitors=(monitors, _SAVED),
+        **_incidents(fleet),
     )
 
 
@@ -136,7 +136,8 @@ def cluster_with_outliers(
 ) -> dict[str, beam.PCollection]:
     """Finds each window's centers, and the rows that are far from all of them.
 
-    The outputs are `centers`, `outliers` and `invalid`.
+    The outputs are `centers`, `outliers`, `invalid`, and with a monitor `incidents` and
+    `open_alerts`.
 
     Args:
         n_clusters: How many centers to find in a window.
@@ -154,7 +155,12 @@ def cluster_with_outliers(
         centers=(found.centers, _CENTERS),
         outliers=(found.outliers, _FAR_ROW | row),
         invalid=(invalid, _ROW | {"reason": str} | row),
+        **_incidents(found),
     )
+
+
+def _incidents(found: Any) -> dict[str, Any]:
+    return {tag: (getattr(found, tag), _INCIDENT) for tag in TAGS if found.incidents is not None}
 
 
 def _refuse_time(options: Mapping[str, Any]) -> None:

@@ -1,26 +1,26 @@
 """From requests and labels to the rows that the models are shown."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.transforms.userstate import on_timer
-from apache_beam.transforms.window import TimestampedValue
+import numpy as np
 from apache_beam.utils.timestamp import Timestamp
 
-from ..blocks.cells import cell, watermark_timer
+from ..blocks.block import Block
 from ..blocks.parcels import pack, unpack
 from ..fleet.options import Options
-from ..fleet.schedule import END_OF_INPUT, MILLISECOND, wall_clock
+from ..keyed.machine import EARLIEST, NEVER, Machine, Step, wall_clock
+from ..keyed.table import Table
 from ..rows import Invalid, RowError, fields_of, key_id, plain_key, split_pair
 from .ledger import Event, Ledger, Verdict
 from .records import Unmatched
 
+NAMESPACE = "beam_robust.LearnFromLabels"
 # Fields that a row has on its way through the models. `SETTLED` is None in a request.
 ASKED_AT, SETTLED = "beam_robust.asked_at", "beam_robust.settled"
-_LEDGER, _TIMER = cell("ledger"), watermark_timer("timer")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class Terms:
     wait: int
     default: Any
     options: Options
+
+    def display_data(self) -> dict[str, Any]:
+        return {"id": self.id, "wait": self.wait / 1e6}
 
 
 def read_request(element: Any, terms: Terms, timestamp: Any = beam.DoFn.TimestampParam) -> Any:
@@ -48,7 +51,7 @@ def read_request(element: Any, terms: Terms, timestamp: Any = beam.DoFn.Timestam
     needed = (*options.features, *options.sources.carried, options.group)
     kept = plain_key(key), {name: fields[name] for name in needed if name in fields}
     yield beam.TaggedOutput("rows", (key, fields))
-    yield address, pack((timestamp.micros, False, kept))
+    yield address, (False, kept)
 
 
 def read_label(element: Any, terms: Terms, timestamp: Any = beam.DoFn.TimestampParam) -> Any:
@@ -62,7 +65,7 @@ def read_label(element: Any, terms: Terms, timestamp: Any = beam.DoFn.TimestampP
     except RowError as error:
         yield beam.TaggedOutput("invalid", Invalid(None, timestamp, str(error), element))
         return
-    yield address, pack((timestamp.micros, True, (plain_key(element[0]), label)))
+    yield address, (True, (plain_key(element[0]), label))
 
 
 def _address(identity: Any, timestamp: Timestamp, options: Options) -> str:
@@ -76,61 +79,59 @@ def _address(identity: Any, timestamp: Timestamp, options: Options) -> str:
         raise RowError(f"the id cannot be used as a key: {error}") from None
 
 
-def join_all(element: tuple[str, Iterable[bytes]], terms: Terms) -> Iterator[Any]:
-    """All that an id has in bounded input."""
-    ledger = Ledger(sorted((Event(*unpack(data)) for data in element[1]), key=Event.order))
-    for verdict in ledger.advance(math.inf, terms.wait):
-        yield _output(verdict, terms)
+class Join(Machine):
+    """Its keys are the ids. Its timers keep the models' step, downstream, from running ahead."""
 
-
-class JoinFn(beam.DoFn):
-    """The same on a stream. Its timer keeps the models' step, downstream, from running ahead."""
+    namespace = NAMESPACE
+    options: Terms
 
     def __init__(self, terms: Terms) -> None:
-        self._terms = terms
+        super().__init__(terms)
+        self.period, self.lateness = terms.options.max_delay, terms.options.allowed_lateness
 
-    def process(self, element: Any, stored: Any = _LEDGER, timer: Any = _TIMER) -> None:
-        ledger = Ledger.from_bytes(stored.read())
-        ledger.add(Event(*unpack(element[1])))
-        self._save(ledger, stored, timer)
+    def new(self, key: Any) -> Ledger:
+        return Ledger()
 
-    @on_timer(_TIMER.timer_spec)
-    def on_timer(
-        self, timestamp: Any = beam.DoFn.TimestampParam, stored: Any = _LEDGER, timer: Any = _TIMER
-    ) -> Iterator[Any]:
-        ledger, now = Ledger.from_bytes(stored.read()), timestamp.micros
-        until = now + MILLISECOND - self._terms.options.allowed_lateness
-        for verdict in ledger.advance(until if now < END_OF_INPUT else math.inf, self._terms.wait):
-            yield _output(verdict, self._terms)
-        self._save(ledger, stored, timer)
+    def pack(self, state: Ledger) -> bytes:
+        return pack((state.first and tuple(state.first), state.closed))
 
-    def _save(self, ledger: Ledger, stored: Any, timer: Any) -> None:
-        if (due := ledger.due(self._terms.wait)) is None:
-            stored.clear()
-            return
-        stored.write(ledger.to_bytes())
-        firing = due - due % MILLISECOND + self._terms.options.allowed_lateness
-        timer.set(Timestamp(micros=min(firing, END_OF_INPUT)))
+    def unpack(self, key: Any, data: bytes) -> Ledger:
+        first, closed = unpack(data)
+        return Ledger(first and Event(*first), closed)
 
+    def take(self, table: Table, blocks: list[Block], step: Step) -> None:
+        wait, verdicts = self.options.wait, []
+        for place, ledger, items in table.grouped(blocks):
+            if len(items) > 1:
+                items.sort(key=lambda item: (item[0], item[1][0], repr(item[1][1])))
+            for time, item in items:
+                verdicts += [*ledger.advance(time, wait), *ledger.take(Event(time, *item))]
+            table["due"][place] = ledger.due(wait)
+        self._tell(verdicts, step)
 
-def _output(verdict: Verdict, terms: Terms) -> Any:
-    """A row to learn, or else one that is `unlearned`, or a label that is `unmatched`."""
-    now, request, label, reason = verdict
-    if request is None:
-        assert label is not None
-        identity, value = label.value
-        record = Unmatched(identity, Timestamp(micros=label.time), value, str(reason))
-        return beam.TaggedOutput("unmatched", _stamped(record, now))
-    key, fields = request.value
-    target = None if label is None else label.value[1]
-    # The end of the input, or a drain, cuts a wait short. The label might still have come.
-    if reason == "unlabelled" and now <= wall_clock():
-        target = terms.default
-    row = fields | {SETTLED: (now, reason), terms.options.target: target}
-    if target is None:
-        return beam.TaggedOutput("unlearned", _stamped((key, row), now))
-    return _stamped((key, row), now)
+    def wake(self, table: Table, places: np.ndarray, step: Step) -> None:
+        wait, ledgers = self.options.wait, table.live(places)
+        self._tell([each for one in ledgers for each in one.advance(step.horizon, wait)], step)
+        table["due"][places] = [ledger.due(wait) for ledger in ledgers]
+        table.drop(places[table["due"][places] == NEVER])
 
-
-def _stamped(value: Any, micros: int) -> TimestampedValue:
-    return TimestampedValue(value, Timestamp(micros=micros))
+    def _tell(self, verdicts: Iterable[Verdict], step: Step) -> None:
+        """A row to learn, or else one that is `unlearned`, or a label that is `unmatched`."""
+        found: dict[str | None, list[Any]] = {None: [], "unlearned": [], "unmatched": []}
+        for now, request, label, reason in verdicts:
+            target = None if label is None else label.value[1]
+            if request is None:
+                assert label is not None
+                record = Unmatched(
+                    label.value[0], Timestamp(micros=label.time), target, str(reason)
+                )
+                found["unmatched"].append((record, now))
+                continue
+            # The end of the input, or a drain, cuts a wait short. The label might still have come.
+            if reason == "unlabelled" and now <= wall_clock():
+                target = self.options.default
+            key, fields = request.value
+            row = fields | {SETTLED: (now, reason), self.options.options.target: target}
+            found["unlearned" if target is None else None].append(((key, row), now))
+        for tag, timed in found.items():
+            step.emit(tag, timed, EARLIEST)  # A row's stamp is the time that the model is given.

@@ -3,22 +3,22 @@
 Each request gives exactly one of either, so the first waits for the second with no timer.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.transforms.window import TimestampedValue
+import numpy as np
 from apache_beam.utils.timestamp import Timestamp
 
-from ..blocks.cells import cell
-from ..blocks.parcels import pack, unpack
+from ..blocks.block import Block
 from ..fleet.records import Late
+from ..keyed.machine import NEVER, Machine, Step
+from ..keyed.table import Table
 from ..rows import Invalid, key_id
-from .joining import ASKED_AT, SETTLED, Terms
+from .joining import ASKED_AT, NAMESPACE, SETTLED, Terms
 from .records import Outcome
 
-_HALVES = cell("halves")
 Half = tuple[Any, ...]  # A prediction alone, or the other fields of an outcome.
 
 
@@ -36,7 +36,7 @@ def halve(record: Any, terms: Terms) -> Iterator[Any]:
     yield beam.TaggedOutput("halves", _half(record.key, fields, prediction, target, status, terms))
 
 
-def unlearned_half(element: tuple[Any, Mapping[str, Any]], terms: Terms) -> tuple[str, bytes]:
+def unlearned_half(element: tuple[Any, Mapping[str, Any]], terms: Terms) -> tuple[str, Half]:
     key, fields = element
     return _half(key, fields, None, None, fields[SETTLED][1], terms)
 
@@ -51,34 +51,33 @@ def _public_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def _half(
     key: Any, fields: Mapping[str, Any], prediction: Any, target: Any, status: str, terms: Terms
-) -> tuple[str, bytes]:
+) -> tuple[str, Half]:
     address = key_id((key, fields[terms.id], fields[ASKED_AT]))
     if fields[SETTLED] is None:
-        return address, pack((prediction,))
+        return address, (prediction,)
     settled_at, reason = fields[SETTLED]
     carried = _public_fields({name: fields.get(name) for name in terms.options.sources.carried})
     times = round(fields[ASKED_AT] * 1e6), settled_at
     defaulted = reason is not None and target is not None
-    return address, pack((key, carried.pop(terms.id), *times, target, status, defaulted, carried))
+    return address, (key, carried.pop(terms.id), *times, target, status, defaulted, carried)
 
 
-def pair_all(element: tuple[str, Iterable[bytes]]) -> Iterator[Any]:
-    """All the halves that an address has in bounded input."""
-    for outcome in _pair(list(map(unpack, element[1]))):
-        yield TimestampedValue(outcome, outcome.settled_at)
+class Pair(Machine):
+    """A key is a request, and its state the halves that have no partner yet."""
 
+    namespace, at_once = NAMESPACE, NEVER
 
-class PairFn(beam.DoFn):
-    """The same on a stream."""
+    def new(self, key: Any) -> list[Half]:
+        return []
 
-    def process(self, element: Any, stored: Any = _HALVES) -> Iterator[Outcome]:
-        halves = unpack(data) if (data := stored.read()) else []
-        halves.append(unpack(element[1]))
-        yield from _pair(halves)
-        if halves:
-            stored.write(pack(halves))
-        else:
-            stored.clear()
+    def take(self, table: Table, blocks: list[Block], step: Step) -> None:
+        outcomes, done = [], []
+        for place, halves, items in table.grouped(blocks):
+            halves.extend(half for _, half in items)
+            outcomes += _pair(halves)
+            done += [] if halves else [place]
+        table.drop(np.array(done, np.intp))
+        step.emit(None, ((each, each.settled_at.micros) for each in outcomes))
 
 
 def _pair(halves: list[Half]) -> list[Outcome]:

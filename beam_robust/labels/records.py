@@ -56,7 +56,7 @@ class LabelledFleet(NamedTuple):
     """The outputs of `LearnFromLabels`, all in the global window.
 
     Attributes:
-        predictions: A `PredictionWithFields` for each request, unless it is `late` or `invalid`.
+        predictions: A `Prediction` for each request, unless it is `late` or `invalid`.
             The id is in `carried`.
         outcomes: An `Outcome` for each request that has a usable key, id and time.
         unmatched: An `Unmatched` for each usable label that is in no outcome.
@@ -64,6 +64,8 @@ class LabelledFleet(NamedTuple):
         late: A `Late` for each request or label that came after its key had moved past its time.
         invalid: An `Invalid` for each request or label that could not be used.
         models: `(key, snapshot)` pairs, as in `Fleet`.
+        incidents: As in `Fleet`, of each key's labels at the times when they came.
+        open_alerts: As in `Fleet`.
     """
 
     predictions: beam.PCollection
@@ -73,3 +75,5 @@ class LabelledFleet(NamedTuple):
     late: beam.PCollection
     invalid: beam.PCollection
     models: beam.PCollection
+    incidents: beam.PCollection
+    open_alerts: beam.PCollection

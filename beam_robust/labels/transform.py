@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.typehints.decorators import IOTypeHints
 from river import base
 
 from ..fleet import LearnPerKey
 from ..fleet.options import Seconds, field_names, micros
+from ..keyed.packing import PackFn
 from ..rows import column_name
 from ..runners import refuse_early_timers
-from ..windows import gathered, in_global_window
+from ..upgrade import handover
+from ..windows import in_global_window
 from . import joining, outcomes
 from .records import LabelledFleet
 
-_ADDRESSED = beam.typehints.Tuple[str, bytes]
 _PASSED_ON = {
-    *("pool", "warm_start", "with_interval", "max_delay", "allowed_lateness"),
-    *("snapshot_every", "expire_after", "max_future"),
+    *("pool", "warm_start", "with_interval", "max_delay", "allowed_lateness", "snapshot_every"),
+    *("expire_after", "max_future", "monitor", "sensitivity", "shards", "memory"),
 }
 
 
@@ -43,7 +43,8 @@ class LearnFromLabels(beam.PTransform):
             With None, such a request is not learned.
         carry: Other fields to repeat in predictions, outcomes and outliers.
         **options: As for `LearnPerKey`: `pool`, `warm_start`, `with_interval`, `max_delay`,
-            `allowed_lateness`, `snapshot_every`, `expire_after` and `max_future`.
+            `allowed_lateness`, `snapshot_every`, `expire_after`, `max_future`, `monitor`,
+            `sensitivity`, `shards` and `memory`.
 
     Example:
         >>> from river_ext import RobustLogisticRegression
@@ -87,7 +88,6 @@ class LearnFromLabels(beam.PTransform):
             model,
             target=target,
             features=features,
-            monitor=False,
             carry=[*carried, joining.ASKED_AT, joining.SETTLED],
             **options,
         )
@@ -97,25 +97,22 @@ class LearnFromLabels(beam.PTransform):
     def default_type_hints(self) -> IOTypeHints:
         return IOTypeHints.empty()
 
-    # The labels below are how a runner matches steps after an update. Never change them.
     def expand(self, inputs: Any) -> LabelledFleet:
         if not (isinstance(inputs, tuple | list) and len(inputs) == 2):
             raise TypeError("LearnFromLabels takes two PCollections: (requests, labels) | ...")
         (requests, labels), terms = inputs, self._terms
-        bounded = requests.is_bounded and labels.is_bounded
-        whole = bounded and not requests.pipeline.options.view_as(StandardOptions).streaming
-        if not whole:
+        layout = self._learn._layout.suited(requests, labels)
+        if not layout.bounded:
             refuse_early_timers(requests.pipeline, "LearnFromLabels")
 
         def step(function: Any, *tags: str) -> Any:
             return beam.FlatMap(function, terms).with_outputs(*tags, main="main")
 
-        def by_address(name: str, *sources: beam.PCollection) -> beam.PCollection:
-            for source in sources:
-                source.element_type = _ADDRESSED
-            merged = sources | name >> beam.Flatten()
-            merged.element_type = _ADDRESSED
-            return merged | f"Gather{name}" >> gathered() if whole else merged
+        def run(name: str, machine: Any, sources: list[beam.PCollection], *tags: str) -> Any:
+            items = sources | f"{name}Items" >> beam.Flatten()
+            parcels = items | f"Pack{name}" >> beam.ParDo(PackFn(layout.shards))
+            seeds = handover.seeds(items.pipeline, name, layout, wait=terms.wait)
+            return layout.run(name, machine, [parcels], *tags, seeds=seeds)
 
         asked = in_global_window(requests, "Requests") | "ReadRequests" >> step(
             joining.read_request, "rows", "invalid"
@@ -123,24 +120,23 @@ class LearnFromLabels(beam.PTransform):
         told = in_global_window(labels, "Labels") | "ReadLabels" >> step(
             joining.read_label, "invalid"
         )
-        join = beam.FlatMap(joining.join_all, terms) if whole else beam.ParDo(joining.JoinFn(terms))
-        joined = by_address("Events", asked.main, told.main) | "Join" >> join.with_outputs(
-            "unlearned", "unmatched", main="rows"
-        )
-        fleet = (asked.rows, joined.rows) | "Rows" >> beam.Flatten() | "Learn" >> self._learn
+        join = joining.Join(terms)
+        joined = run("Join", join, [asked.main, told.main], "unlearned", "unmatched")
+        fleet = (asked.rows, joined.main) | "Rows" >> beam.Flatten() | "Learn" >> self._learn
         predictions, late, invalid = (
             getattr(fleet, name) | f"Halve/{name}" >> step(outcomes.halve, "halves")
             for name in ("predictions", "late", "invalid")
         )
         unlearned = joined.unlearned | "Halve/unlearned" >> beam.Map(outcomes.unlearned_half, terms)
-        halves = by_address("Halves", predictions.halves, late.halves, invalid.halves, unlearned)
-        pair = beam.FlatMap(outcomes.pair_all) if whole else beam.ParDo(outcomes.PairFn())
+        halves = [predictions.halves, late.halves, invalid.halves, unlearned]
         return LabelledFleet(
             predictions=predictions.main,
-            outcomes=halves | "Pair" >> pair,
+            outcomes=run("Pair", outcomes.Pair(terms), halves).main,
             unmatched=joined.unmatched,
             outliers=fleet.outliers | "Outliers" >> beam.Map(outcomes.public),
             late=late.main,
             invalid=(asked.invalid, told.invalid, invalid.main) | "Invalid" >> beam.Flatten(),
             models=fleet.models,
+            incidents=fleet.incidents,
+            open_alerts=fleet.open_alerts,
         )

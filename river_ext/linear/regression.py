@@ -14,6 +14,7 @@ from river_ext.linear.encoding import numbers
 from river_ext.linear.features import BadRowError, as_number
 from river_ext.linear.model import RobustLinearModel, option
 from river_ext.linear.options import Curves, Filter, Options, Seasons
+from river_ext.linear.state import TARGET
 from river_ext.verdict import Verdicts
 
 
@@ -94,6 +95,12 @@ class RobustLinearRegression(RobustLinearModel, base.MiniBatchRegressor):
         """
         verdicts, reach = self._observe_many(X, y, w, t)
         return verdicts.completed(True, reach) if with_interval else verdicts
+
+    @property
+    def slack(self) -> float:
+        """How far lags may put the prediction off, for a sound row that is out of turn."""
+        target = self._learner.memory.fits[0].columns[TARGET]
+        return float(target["high"] - target["low"]) if self.lags else 0.0
 
     def _target(self, y: Any) -> float:
         if (target := as_number(y)) is None:

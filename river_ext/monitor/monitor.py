@@ -152,14 +152,6 @@ class Monitor(base.Base):
             monitor._tracker, monitor.learn_until = from_entry(saved)
         return monitor
 
-    @classmethod
-    def _of(cls, model: Any, tracker: Tracker, learn_until: float | None) -> Self:
-        """For `LearnPerKey`, which also monitors models that give no verdicts."""
-        monitor = cls.__new__(cls)
-        monitor.model, monitor._tracker, monitor._like = model, tracker, None
-        monitor.learn_until = learn_until
-        return monitor
-
     def _dated(self, incidents: list[Incident]) -> list[Incident]:
         if not (incidents and isinstance(self._like, datetime | np.datetime64)):
             return incidents

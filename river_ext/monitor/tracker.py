@@ -232,6 +232,23 @@ def track(
     return told, runs
 
 
+def no_readings(times: np.ndarray) -> tuple[range, np.ndarray, list[None]]:
+    """What `track` takes to `advance` each tracker to its time."""
+    observations = np.zeros(len(times), OBSERVATION)
+    observations["time"], observations["score"] = times, math.nan
+    return range(1, len(times) + 1), observations, [None] * len(times)
+
+
+def lone_alert(
+    key: Any, time: float, now: float, score: float, feature: Any, actual: float, expected: float
+) -> list[Incident]:
+    """The two records of a spike that no tracker can be told of, since it is out of turn."""
+    severity = 1 + math.log10(min(score, tuning.HEAVIEST_ROW))
+    found = time, time, 1, severity, _finite(float(actual)), _finite(float(expected)), float(now)
+    alert = Incident(key, _id(key, 0, time), Kind.SPIKE.value, feature, *found, True)
+    return [alert, alert._replace(open=False)]
+
+
 def _id(key: Any, number: int, time: float) -> str:
     """The time is in it because a key that expires counts from 1 again."""
     text = f"{number} {time!r} {key}".encode(errors="backslashreplace")

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from river import evaluate, linear_model, metrics, preprocessing
 
 from beam_robust import LearnFromLabels
+from beam_robust.labels.joining import Join
 from beam_robust.labels.ledger import Event, Ledger
 from river_ext import (
     FilteredRegressor,
@@ -23,6 +24,7 @@ from river_ext import (
 )
 from tests.beam_robust import runners
 from tests.beam_robust.fleet.streams import START, shuffled
+from tests.beam_robust.labels_golden import LEARN
 
 
 def request(identity, at, key="u", **fields):
@@ -254,11 +256,11 @@ def test_wrong_options_are_named(options, message):
 @given(st.lists(st.tuples(st.integers(0, 60), st.booleans()), max_size=8), st.integers(0, 90))
 def test_a_ledger_settles_each_event_once_and_forgets_it(moments, pause):
     events = [Event(at, is_label, (index, None)) for index, (at, is_label) in enumerate(moments)]
-    ledger = Ledger()
-    for event in events:
-        ledger.add(event)
-    verdicts = list(ledger.advance(pause, wait=10))
-    ledger = Ledger.from_bytes(ledger.to_bytes())
+    ledger, verdicts, join = Ledger(), [], Join(LEARN._terms)
+    for event in sorted(events):
+        verdicts += [*ledger.advance(event.time, wait=10), *ledger.take(event)]
+        if event.time >= pause:
+            ledger = join.unpack(None, join.pack(ledger))
     verdicts += ledger.advance(max((at for at, _ in moments), default=0) + 21, wait=10)
     settled = [event for each in verdicts for event in (each.request, each.label) if event]
     assert sorted(settled) == sorted(events)

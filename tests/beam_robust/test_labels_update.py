@@ -1,6 +1,5 @@
 """What a job with labels or a pool needs to stay the same when it is updated."""
 
-import base64
 import json
 import math
 
@@ -11,28 +10,41 @@ from apache_beam.utils.timestamp import Timestamp
 
 from beam_robust import LearnFromLabels
 from beam_robust.labels import joining, outcomes
+from beam_robust.upgrade import handover
 from river_ext import PooledRegressor, RobustLinearRegression
 from tests.beam_robust import labels_golden as golden
 from tests.beam_robust import runners
+from tests.beam_robust.fleet.golden import restore
 from tests.beam_robust.fleet.streams import START, stream
-from tests.beam_robust.fleet.worker import Cell, Timer
+from tests.beam_robust.fleet.test_update import hand_over
+from tests.beam_robust.fleet.worker import Cell, old_fleet_cells
 
 
-@pytest.fixture(params=["labels_state_v2.json"])
+@pytest.fixture(params=["labels_state_v2.json", "labels_state_v3.json"])
 def saved(request):
     return json.loads((golden.FOLDER / request.param).read_text())
 
 
-def test_a_stored_pool_goes_on(saved):
-    steps = dict(zip(("group", "key"), golden.pool_steps(), strict=True))
-    for name, step in steps.items():
-        step.timer.set(Timestamp(micros=saved[name]["timer"]))
-        for cell, values in saved[name]["cells"].items():
-            step.cells[cell].values = list(map(base64.b64decode, values))
+@pytest.fixture
+def steps(saved):
+    found = golden.steps()
+    if "head" in saved["key"]["cells"]:
+        for name, step in found.items():
+            restore(step, saved[name])
+        return found
+    for name, key in (("group", "None"), ("key", "'x'")):
+        hand_over(handover.LearnParcelsFn(1, 0), old_fleet_cells, saved[name], key, found[name])
+    kinds = {"ledger": handover.JoinFn, "halves": handover.PairFn}
+    for (name, kind), key in zip(kinds.items(), saved["addresses"], strict=True):
+        state = {"timer": 0, "cells": {"stored": [saved[name]]}}
+        hand_over(kind(1, 100 * 10**6), lambda: {"stored": Cell()}, state, key, found[name])
+    return found
 
-    golden.advance(*steps.values(), math.inf, math.inf)
 
-    found = steps["key"].out["predictions"]
+def test_a_stored_pool_goes_on(steps):
+    golden.advance(steps["group"], steps["key"], math.inf, math.inf)
+
+    found = [each for each in steps["key"].out["predictions"] if each.key == "x"]
     assert [float(each.event_time) - START for each in found] == list(range(30, 46))
     model, expected = PooledRegressor(), []
     for key, time, row in golden.EVENTS:
@@ -41,22 +53,20 @@ def test_a_stored_pool_goes_on(saved):
     assert [each.prediction for each in found] == pytest.approx(expected[30:])
 
 
-def test_a_stored_request_meets_its_label_and_its_prediction(saved):
-    terms, ledger, halves, timer = golden.LEARN._terms, Cell(), Cell(), Timer()
-    ledger.write(base64.b64decode(saved["ledger"]))
-    halves.write(base64.b64decode(saved["halves"]))
-    join = joining.JoinFn(terms)
+def test_a_stored_request_meets_its_label_and_its_prediction(saved, steps):
+    terms, ledger, halves = golden.LEARN._terms, steps["ledger"], steps["halves"]
 
     (label,) = joining.read_label((7, 4.0), terms, Timestamp(START + 5))
-    join.process(label, ledger, timer)
-    (row,) = (out for due in timer.in_turn(math.inf) for out in join.on_timer(due, ledger, timer))
-    key, fields = row.value
+    golden.send(ledger, label, START + 5)
+    ledger.advance(math.inf)
+    ((key, fields),) = ledger.out["predictions"]
     half = outcomes._half(key, fields, None, fields["y"], "learned", terms)
-    (outcome,) = outcomes.PairFn().process(half, halves)
+    golden.send(halves, half, START + 5)
+    (outcome,) = halves.out["predictions"]
 
     assert [label[0], half[0]] == saved["addresses"]
     assert (fields["a"], outcome.key, outcome.id, outcome.error) == (2.0, "u", 7, 2.5)
-    assert ledger.values == halves.values == []
+    assert ledger.stored_bytes() == halves.stored_bytes() == 0
 
 
 def test_stateful_steps_and_their_cells_keep_their_names():
@@ -72,10 +82,6 @@ def test_stateful_steps_and_their_cells_keep_their_names():
                 found[node.full_label] = sorted(each.name for each in cells | timers)
 
     rows.pipeline.visit(Stateful())
-    fleet = ["clock", "model", "spare", "ts-timer", "waiting"]
-    assert found == {
-        "LearnFromLabels/Join/ParDo(JoinFn)": ["ledger", "ts-timer"],
-        "LearnFromLabels/Learn/Pool/ParDo(LearnParcelsFn)": fleet,
-        "LearnFromLabels/Learn/Learn/ParDo(LearnParcelsFn)": fleet,
-        "LearnFromLabels/Pair": ["halves"],
-    }
+    cells = ["checkpoint", "even", "head", "odd", "older", "ts-timer"]
+    names = ("Join", "Learn/Pool", "Learn/Learn", "Pair")
+    assert found == {f"LearnFromLabels/{name}Keys/ParDo(ShardFn)": cells for name in names}

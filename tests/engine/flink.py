@@ -11,12 +11,12 @@ from typing import Any
 import psutil
 import requests
 
-from tests.engine.services import JARS, Process, java, wait_for
+from tests.engine.services import JARS, ROOT, Process, java, wait_for
 
 REST = "127.0.0.1:8081"
 EXPANSION_SERVICE = "127.0.0.1:8097"
 JOB_SERVER = "127.0.0.1:8099"
-WORKER_POOL = "127.0.0.1:50000"
+WORKER_POOL, OTHER_POOL = "127.0.0.1:50000", "127.0.0.1:50001"
 
 _OPEN_TO_KRYO = [
     f"--add-opens=java.base/{package}=ALL-UNNAMED"
@@ -118,10 +118,22 @@ class Flink(contextlib.ExitStack):
         return [option for option in needed if option not in command]
 
     @contextlib.contextmanager
-    def job(self, name: str, *command: str) -> Iterator["Job"]:
-        """Submit a streaming job as a user would, wait until it runs, and cancel it afterwards."""
-        options = [*self.options(), f"--job_name={name}"]
-        with Process(self.folder / f"{name}.log", [*command, *options]) as client:
+    def job(self, name: str, *command: str, source: Path = ROOT) -> Iterator["Job"]:
+        """Submit a streaming job as a user would, wait until it runs, and cancel it afterwards.
+
+        Args:
+            source: Where the packages are, for the job and for its workers.
+        """
+        chosen = {option.partition("=")[0] for option in command}
+        options = [each for each in self.options() if each.partition("=")[0] not in chosen]
+        with contextlib.ExitStack() as stack:
+            if source != ROOT:
+                pool = [sys.executable, "-m", "tests.engine.worker_pool", OTHER_POOL]
+                log = self.folder / f"{name} workers.log"
+                stack.enter_context(Process(log, pool, source)).wait_for_port(OTHER_POOL)
+                options.append(f"--environment_config={OTHER_POOL}")
+            line = [*command, *options, f"--job_name={name}"]
+            client = stack.enter_context(Process(self.folder / f"{name}.log", line, source))
 
             def running() -> list[str]:
                 client.check_alive()

@@ -36,11 +36,11 @@ def wait_for(condition: Callable[[], Any], what: str, seconds: float = 300) -> A
 class Process:
     """A child process with a log file, killed on leaving the `with` block."""
 
-    def __init__(self, log: Path, command: list[str], **environment: str) -> None:
+    def __init__(self, log: Path, command: list[str], cwd: Path = ROOT, **environment: str) -> None:
         self.log = log
         with log.open("ab") as output:
             self.child = subprocess.Popen(
-                command, stdout=output, stderr=output, cwd=ROOT, env=os.environ | environment
+                command, stdout=output, stderr=output, cwd=cwd, env=os.environ | environment
             )
 
     def __enter__(self) -> "Process":

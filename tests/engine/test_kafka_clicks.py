@@ -25,7 +25,8 @@ JOB = [
 
 
 class Shop:
-    def __init__(self):
+    def __init__(self, offers="shown", clicks="clicks"):
+        self._topics = offers, clicks
         self.shown, self.clicks = [], {}
         self._random, self._producer = random.Random(0), topics.producer()
 
@@ -43,9 +44,9 @@ class Shop:
                 self.clicks[offer["id"]] = round(
                     at + rng.randrange(900) / 1e3 + len(offers) / 1e6, 6
                 )
-                self.send("clicks", {"id": offer["id"], "at": self.clicks[offer["id"]]}, 0)
+                self.send(self._topics[1], {"id": offer["id"], "at": self.clicks[offer["id"]]}, 0)
         for index, offer in enumerate(offers):
-            self.send("shown", offer, index % topics.PARTITIONS)
+            self.send(self._topics[0], offer, index % topics.PARTITIONS)
         self.shown += offers
         assert self._producer.flush(60) == 0
 

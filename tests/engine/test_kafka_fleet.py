@@ -1,4 +1,4 @@
-"""pipelines/kafka_fleet.py on Kafka and Flink, through two crashes and an update."""
+"""pipelines/kafka_fleet.py on Kafka and Flink: 20,000 keys, two crashes and an update."""
 
 import json
 import math
@@ -14,12 +14,13 @@ import pytest
 from beam_robust import ClusterWithOutliers
 from beam_robust.streams import to_json
 from tests.beam_robust import runners
+from tests.beam_robust.fleet.streams import bare
 from tests.engine import topics
 from tests.engine.services import wait_for
 from tests.engine.wind_farm import WindFarm, identity, monitored_loop, plain_loop, seconds
 from tests.manual import ROOT, blocks, commands
 
-TURBINES = 1000
+TURBINES, TALKATIVE = 20_000, 1000  # The others send one row in each wave.
 LATENESS = 20
 WINDOW = 30
 OUTPUTS = [
@@ -44,7 +45,7 @@ def run(flink):
     """Plays the whole story once. The input topic is never closed, and the job never drains."""
     topics.create("farm", *(f"farm.{name}" for name in OUTPUTS))
     read = {name: topics.Reader(f"farm.{name}").records for name in OUTPUTS}
-    farm = WindFarm("farm", TURBINES)
+    farm = WindFarm("farm", TURBINES, TALKATIVE)
 
     def predicted():
         job.client.check_alive()
@@ -70,15 +71,17 @@ def run(flink):
         farm.send_wave(35)
         farm.send(UNREADABLE)
         wait_for(lambda: predicted() >= len(farm.rows), "the first predictions")
-        wait_for(lambda: len(silent()) == TURBINES, "the watermark alone to tell of the silence")
+        wait_for(lambda: len(silent()) == TALKATIVE, "the watermark alone to tell of the silence")
         crash(flink.kill_python_worker, restores=1)
         crash(flink.kill_and_replace_task_manager, restores=job.checkpoints()["restored"] + 1)
         farm.send_wave(5)
         savepoint = job.savepoint()
 
     farm.send_wave(5)
-    with flink.job("updated", *JOB, "--max-delay=5", f"--savepoint_path={savepoint}") as job:
-        verdicts, models = plain_loop(farm.rows)
+    # At another parallelism, and with too little memory for the shards to stay in it.
+    changes = "--max-delay=5", "--parallelism=1", "--memory=10000000"
+    with flink.job("updated", *JOB, *changes, f"--savepoint_path={savepoint}") as job:
+        verdicts, _ = plain_loop(farm.rows)
         wait_for(lambda: predicted() >= len(farm.rows), "the last predictions")
         straggler = farm.rows[0] | {"at": farm.rows[0]["at"] - 0.0005}
         farm.send([json.dumps(straggler).encode()])
@@ -90,9 +93,7 @@ def run(flink):
             job.wait_for_checkpoint()
         assert job.state() == "RUNNING"
         outputs = {name: records() for name, records in read.items()}
-    return SimpleNamespace(
-        rows=farm.rows, straggler=straggler, verdicts=verdicts, expected_models=models, **outputs
-    )
+    return SimpleNamespace(rows=farm.rows, straggler=straggler, verdicts=verdicts, **outputs)
 
 
 def test_the_documented_command_is_all_that_the_cluster_needs(flink):
@@ -114,28 +115,28 @@ def final_reports(run):
     return {seconds(report["window_start"]): report for report in fullest_last}
 
 
-def test_no_row_is_missing(run):
-    assert len(run.verdicts) == len(run.rows) == 75 * TURBINES
-    assert set(map(identity, run.predictions)) == set(run.verdicts)
-
-
-def test_every_prediction_is_the_plain_loops_even_when_written_twice(run):
-    print(f"{len(run.predictions) - len(run.rows)} predictions were written twice")
-    for record in run.predictions:
-        verdict = run.verdicts[identity(record)]
+def assert_equals_the_plain_loop(rows, predictions, snapshots):
+    """No row is missing, even those that were written twice are right, and so is each model."""
+    verdicts, models = plain_loop(rows)
+    assert set(map(identity, predictions)) == set(verdicts)
+    print(f"{len(predictions) - len(rows)} predictions were written twice")
+    for record in predictions:
+        verdict = verdicts[identity(record)]
         expected = None if math.isnan(verdict.prediction) else verdict.prediction
         assert (record["prediction"], record["status"]) == (expected, verdict.status), record
+    latest = dict(bare((record["key"], record["value"]) for record in snapshots))
+    assert latest.keys() == models.keys()
+    assert [key for key, model in models.items() if latest[key] != model] == []
 
 
-def test_every_final_model_is_the_plain_loops(run):
-    latest = {record["key"]: record["value"] for record in run.models}
-    assert len(latest) == TURBINES
-    assert [key for key, model in run.expected_models.items() if latest[key] != model] == []
+def test_every_prediction_and_final_model_is_the_plain_loops(run):
+    assert len(run.verdicts) == len(run.rows) == 75 * TALKATIVE + 9 * (TURBINES - TALKATIVE)
+    assert_equals_the_plain_loop(run.rows, run.predictions, run.models)
 
 
 def test_outliers_are_the_filtered_rows(run):
     filtered = {row for row, verdict in run.verdicts.items() if verdict.status == "filtered"}
-    assert len(filtered) > TURBINES / 10
+    assert len(filtered) > TALKATIVE / 10
     assert {(o["row"]["turbine"], o["row"]["at"]) for o in run.outliers} == filtered
 
 

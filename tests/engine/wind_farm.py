@@ -17,25 +17,27 @@ SPAN = 4
 
 
 class WindFarm:
-    """Keeps every row that it has sent in `rows`."""
+    """Keeps what it sends in `rows`. Past the `talkative`, a wave has one row a turbine."""
 
-    def __init__(self, topic: str, turbines: int) -> None:
+    def __init__(self, topic: str, turbines: int, talkative: int | None = None) -> None:
         self.rows: list[dict] = []
         self._topic = topic
-        self._turbines = turbines
+        self._turbines, self._talkative = turbines, talkative or turbines
         self._random = random.Random(0)
         self._producer = topics.producer()
         self._sent_until = 0.0
 
-    def send_wave(self, rows_each: int, *, pause: float = 2) -> None:
+    def send_wave(self, rows_each: int, *, pause: float = 2, share: float = 1) -> None:
         """Shuffled, and in two halves, so that a turbine's rows are out of order across bundles."""
         time.sleep(max(0, self._sent_until + SPAN - time.time()))
         self._sent_until = time.time()
         first = round((self._sent_until - SPAN) * 1000) + 1
         wave = [
             self._reading(turbine, millisecond / 1000)
-            for turbine in range(self._turbines)
-            for millisecond in self._random.sample(range(first, first + SPAN * 1000 - 1), rows_each)
+            for turbine in range(round(share * self._turbines))
+            for millisecond in self._random.sample(
+                range(first, first + SPAN * 1000 - 1), rows_each if turbine < self._talkative else 1
+            )
         ]
         self._random.shuffle(wave)
         self.rows += wave

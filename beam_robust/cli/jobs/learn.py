@@ -113,7 +113,7 @@ class Learn:
             (with_input_row("outliers", judged, plan), fleet.outliers),
             (with_input_row("late", late, plan, count=_count_late), fleet.late),
         ]
-        told = fleet.incidents
+        told = (fleet.incidents, fleet.open_alerts) | "Told" >> beam.Flatten()
         if request.key is None:
             told |= "Name/incidents" >> beam.Map(_with_only_key)
             outputs = [
@@ -121,7 +121,7 @@ class Learn:
                 for output, records in outputs
             ]
         snapshots = (
-            fleet.monitors
+            fleet.models
             | "Snapshots" >> beam.MapTuple(_as_text)
             | "Snapshots/Batch" >> beam.BatchElements(_MODELS_A_BATCH, _MODELS_A_BATCH)
             | "Snapshots/Columns" >> beam.Map(_model_batch)

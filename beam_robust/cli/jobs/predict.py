@@ -48,8 +48,7 @@ class Predict(Learn):
 
     def _read_models(self, folder: str, keyed: bool) -> Iterator[tuple[str | None, Any]]:
         for key, snapshot in super()._read_models(folder, keyed):
-            snapshot.pop("monitor", None)
-            yield key, snapshot
+            yield key, snapshot | {"monitor": None, "learned_until": None}
 
 
 def _split(batch: pa.RecordBatch, column: str | None, pool: bool, saved: set[str]) -> Iterator[Any]:

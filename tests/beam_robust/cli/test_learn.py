@@ -106,7 +106,7 @@ def test_flags_shape_the_model(rows, flags, options):
 @pytest.mark.parametrize("file_format", ["csv", "jsonl", "parquet"])
 def test_predictions_end_with_the_interval(file_format):
     predictions = run(f"{LEARN} --format {file_format}")["predictions"]
-    assert list(predictions[0]) == [*Prediction._fields, "lower", "upper"]
+    assert list(predictions[0]) == [*Prediction._fields[:8], "lower", "upper"]
     assert {predictions[0]["lower"], predictions[0]["upper"]} <= {"", None}
     learned = [row for row in predictions if row["status"] == "learned"]
     inside = [float(r["lower"]) < float(r["target"]) < float(r["upper"]) for r in learned]

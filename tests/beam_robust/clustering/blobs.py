@@ -45,11 +45,15 @@ def cluster(rows, windows, *, keyed=False, batch_size=None, n_clusters=3, **opti
 
 
 def outputs_of(report):
-    return report._asdict() | ({} if report.incidents is None else {"incidents": report.incidents})
+    return {name: output for name, output in report._asdict().items() if output is not None}
 
 
 def as_dicts(outputs):
-    """Records and batches in one form and order, with times in seconds."""
+    """Records and batches in one form and order, with times in seconds.
+
+    `incidents` gets those of `open_alerts` too.
+    """
+    vars(outputs).get("incidents", []).extend(vars(outputs).get("open_alerts", []))
     for name in vars(outputs).keys() - {"result"}:
         records = []
         for item in getattr(outputs, name):

@@ -13,10 +13,13 @@ from beam_robust.clustering import formats
 from beam_robust.clustering.blocks import Block
 from beam_robust.clustering.history import History
 from beam_robust.clustering.in_memory import place_blocks, sketch_blocks
-from beam_robust.clustering.monitoring import Watch
+from beam_robust.clustering.monitoring import Watch, Watcher
+from beam_robust.clustering.naming import Namer
 from beam_robust.clustering.output import findings_of
-from beam_robust.clustering.results import Pane
+from beam_robust.clustering.results import Pane, Result
 from tests.beam_robust.clustering.blobs import BLOBS, FEATURES, readings
+from tests.beam_robust.clustering.test_streaming import window_worker
+from tests.beam_robust.fleet.golden import stored
 
 FOLDER = Path(__file__).parents[2] / "golden"
 SETTINGS = ClusterWithOutliers(3, features=FEATURES).settings
@@ -36,7 +39,7 @@ def sketched(window):
 
 def state_after(n_windows):
     """Both histories; the findings of the last window; and the next window, as it waits."""
-    history, watch = History(), Watch(SETTINGS, "a")
+    history, watch = History(), Watch(SETTINGS)
     for window in range(n_windows):
         result = place_blocks(history.take(sketched(window), SETTINGS), SETTINGS)
         watch.take(result)
@@ -44,6 +47,19 @@ def state_after(n_windows):
     return history.to_bytes(), watched, findings_of(result), sketched(n_windows).to_bytes()
 
 
+def run(namer, watcher, windows, watermark):
+    """Send these windows through both steps."""
+    for result in map(sketched, windows):
+        namer.deliver(("a", result.to_bytes()), result.pane.timestamp)
+    namer.advance(watermark)
+    for _, data in namer.out.pop("predictions"):
+        result = place_blocks(Result.from_bytes(data), SETTINGS)
+        watcher.deliver(("a", findings_of(result)), result.pane.timestamp)
+    watcher.advance(watermark)
+
+
 if __name__ == "__main__":
+    steps = window_worker(Namer(SETTINGS)), window_worker(Watcher(SETTINGS))
+    run(*steps, range(STORED + 1), STORED * WIDTH)
     path = FOLDER / f"clustering_state_{VERSION}.bin"
-    path.write_bytes(formats.pack(state_after(STORED)))
+    path.write_bytes(formats.pack([stored(step, "a") for step in steps]))

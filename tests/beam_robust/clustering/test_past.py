@@ -1,7 +1,9 @@
 """The transforms with a past: its verdicts and incidents, odd windows, and stored state."""
 
 import json
+import math
 import random
+from unittest import mock
 
 import apache_beam as beam
 import numpy as np
@@ -16,8 +18,10 @@ from beam_robust.clustering import formats, joining, summarised
 from beam_robust.clustering.blocks import Block
 from beam_robust.clustering.history import History
 from beam_robust.clustering.in_memory import place_blocks
-from beam_robust.clustering.monitoring import Watch
+from beam_robust.clustering.monitoring import Watch, Watcher
+from beam_robust.clustering.naming import Namer
 from beam_robust.clustering.results import Result
+from beam_robust.keyed import stream
 from tests.beam_robust.clustering import golden
 from tests.beam_robust.clustering.blobs import (
     BLOBS,
@@ -29,7 +33,8 @@ from tests.beam_robust.clustering.blobs import (
     stamped,
 )
 from tests.beam_robust.clustering.golden import FAULTY, SETTINGS
-from tests.beam_robust.clustering.test_streaming import cluster_stream, stream_of
+from tests.beam_robust.clustering.test_streaming import cluster_stream, stream_of, window_worker
+from tests.beam_robust.fleet.golden import restore
 from tests.beam_robust.runners import PRISM, pipeline, run
 
 MINUTES = FixedWindows(60)
@@ -79,7 +84,8 @@ def test_a_stream_gives_the_same_verdicts_and_incidents(summary_size):
         pytest.skip("the timers of Python's streaming runner hold no watermark")
     rows = minutes(10, faulty=(6, 9), glitches={200})
     events = rows[200:400], rows[:200], 250, rows[500:], 300, rows[400:500]
-    streamed = cluster_stream(*events, window=MINUTES, summary_size=summary_size)
+    with mock.patch.object(stream, "wall_clock", lambda: 599 * 10**6):  # Then no key is silent.
+        streamed = cluster_stream(*events, window=MINUTES, summary_size=summary_size)
     bounded = cluster(rows, MINUTES, summary_size=summary_size)
     assert streamed.outliers == bounded.outliers
     assert streamed.incidents == bounded.incidents
@@ -151,6 +157,20 @@ def test_a_key_that_stops_is_silent_by_the_latest_time_of_any_key():
     )
 
 
+@pytest.mark.parametrize("windows", [MINUTES, SlidingWindows(120, 60)])
+def test_on_a_stream_the_watermark_tells_of_a_silence(windows):
+    def alerts(watermark):
+        with mock.patch.object(stream, "wall_clock", lambda: watermark * 10**6):
+            found = cluster_stream(minutes(6), 360, window=windows)
+        return [each for each in told(found, "kind", "start", "alert_at") if each[2]]
+
+    (expected,) = set(
+        told(cluster(minutes(7, skipped=[6]) + minutes(21)[-1:], windows), "alert_at")
+    )
+    assert alerts(360) == []
+    assert set(alerts(1200)) == {("silence", 359, *expected)}
+
+
 def test_overlapping_windows_count_each_row_once():
     found = cluster(minutes(29, faulty=range(18, 29)), SlidingWindows(120, 60))
     # The fault is in more than eight windows, but lasts under eight times their length.
@@ -169,7 +189,8 @@ def test_early_late_and_repeated_panes_are_judged_and_teach_nothing():
     )
     late = [event for at in range(10) for event in (rows[350 + at : 351 + at], 362 + at)]
     events = rows[:300], 300, rows[300:330], 301, rows[330:360], 361, *late, rows[360:], 425
-    found = cluster_stream(*events, window=panes)
+    with mock.patch.object(stream, "wall_clock", lambda: 420 * 10**6):  # Then it is not silent.
+        found = cluster_stream(*events, window=panes)
     faulty = [window for window in found.centers if window["window_start"] >= 300]
     assert {window["pane"] for window in faulty} == {"early", "on_time", "late"}
     # Prism sends early panes on before its watermark has let the earlier windows be learned.
@@ -204,7 +225,7 @@ def test_a_window_that_came_mostly_late_leaves_the_same_centers_as_a_batch(seed)
 
 def test_a_window_that_is_sent_again_changes_nothing():
     history, watched, findings, _ = golden.state_after(10)
-    again, watch = History(history), Watch(SETTINGS, "a", formats.unpack(watched))
+    again, watch = History(history), Watch(SETTINGS, formats.unpack(watched))
     for _ in range(10):
         assert (
             place_blocks(again.take(golden.sketched(9), SETTINGS), SETTINGS).extents.sizes.sum()
@@ -214,7 +235,7 @@ def test_a_window_that_is_sent_again_changes_nothing():
     assert again.to_plain()["series"]["n_windows"] == 10
 
 
-def test_with_no_past_the_steps_are_those_of_the_first_release():
+def test_with_no_past_a_streams_steps_are_those_of_the_first_release():
     released = json.loads((golden.FOLDER / "clustering_steps_v1.json").read_text())
     for name, labels in released.items():
         streaming, size = json.loads(name)
@@ -223,7 +244,7 @@ def test_with_no_past_the_steps_are_those_of_the_first_release():
         report = job | beam.Create([{}]) | ClusterWithOutliers(3, **options)
         steps = {label for label in job.applied_labels if label.startswith("ClusterWithOutliers/")}
         steps -= {"ClusterWithOutliers/RewindowRefused"} - set(labels)  # For stragglers; stateless.
-        assert {step for step in steps if step.count("/") == 1} == set(labels)
+        assert not streaming or {step for step in steps if step.count("/") == 1} == set(labels)
         assert report.incidents is None
 
 
@@ -237,7 +258,7 @@ def test_a_history_of_format_1_gets_a_past_and_keeps_its_ids():
 
 def test_state_of_format_2_opens_and_goes_on():
     stored = formats.unpack((golden.FOLDER / "clustering_state_2.bin").read_bytes())
-    history, watch = History(stored[0]), Watch(SETTINGS, "a", formats.unpack(stored[1]))
+    history, watch = History(stored[0]), Watch(SETTINGS, formats.unpack(stored[1]))
     assert Result.from_bytes(stored[2]).slots.flagged["rows"].sum() == 60
     waiting = [Result.from_bytes(stored[3]), *map(golden.sketched, range(golden.STORED + 1, 19))]
     results = [place_blocks(history.take(result, SETTINGS), SETTINGS) for result in waiting]
@@ -285,3 +306,25 @@ def test_a_stream_runs_with_runtime_type_checks():
         return outputs_of(rows | ClusterWithOutliers(3, features=FEATURES, window=MINUTES))
 
     assert counts(as_dicts(run(build, streaming=True, runtime_type_check=True))) == [0, 1]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_running_jobs_steps_go_on_from_their_cells(version):
+    namer, watcher = window_worker(Namer(SETTINGS)), window_worker(Watcher(SETTINGS))
+    stored = formats.unpack((golden.FOLDER / f"clustering_state_{version}.bin").read_bytes())
+    if version == 2:
+        due = golden.sketched(golden.STORED).pane.timestamp
+        cells = {"history": stored[0], "soon": stored[3], "due": formats.pack({0: due.micros})}
+        for name, value in cells.items():
+            namer.state["a"][name].values = [value]
+        namer.timers["a"].set(due)
+        watcher.state["a"]["history"].values = [stored[1]]
+    else:
+        restore(namer, stored[0], "a")
+        restore(watcher, stored[1], "a")
+
+    golden.run(namer, watcher, range(golden.STORED + 1, 19), math.inf)
+
+    [closed] = watcher.out["incidents"]
+    assert (closed.kind, closed.start, closed.rows) == ("level shift", Timestamp(540), 480)
+    assert namer.stored_bytes("history", "soon", "due") == watcher.stored_bytes("history") == 0

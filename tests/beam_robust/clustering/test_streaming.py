@@ -9,11 +9,13 @@ import pytest
 from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.transforms import trigger
 from apache_beam.transforms.window import FixedWindows, Sessions, SlidingWindows, TimestampedValue
+from apache_beam.utils.timestamp import Timestamp
 
 from beam_robust import ClusterWithOutliers
 from beam_robust.clustering import formats, in_memory
 from beam_robust.clustering.blocks import Block
-from beam_robust.clustering.naming import History, NameInOrderFn
+from beam_robust.clustering.naming import History, Namer
+from beam_robust.clustering.ordering import InOrderFn
 from beam_robust.clustering.results import Result
 from tests.beam_robust.clustering.blobs import (
     FEATURES,
@@ -23,7 +25,7 @@ from tests.beam_robust.clustering.blobs import (
     readings,
     stamped,
 )
-from tests.beam_robust.fleet.worker import Bag, Cell, Timer
+from tests.beam_robust.fleet.worker import Bag, Cell, Worker, empty_cells
 from tests.beam_robust.runners import PRISM, pipeline, run
 
 GOLDEN = Path(__file__).parents[2] / "golden"
@@ -108,20 +110,24 @@ def test_a_backlog_of_windows_is_named_in_one_bundle():
     result = Result.from_bytes(formats.unpack((GOLDEN / "clustering_state_1.bin").read_bytes())[1])
     ends = [second * 10**6 for second in range(1, 301)]
     settings = ClusterWithOutliers(3, features=FEATURES).settings
-    dofn, timer, later, last = NameInOrderFn(settings), Timer(), Bag(), Bag()
-    cells = {"history": Cell(), "due": Cell(), "soon": Bag()}
+    worker = window_worker(Namer(settings))
     for end in reversed(ends):
         data = result._replace(pane=result.pane._replace(start=end - 10**6, end=end)).to_bytes()
-        assert not list(dofn.process(("key", data), **cells, timer=timer))
+        worker.deliver(("key", data), Timestamp(micros=end - 1000))
+    assert not worker.out
 
-    named = [
-        Result.from_bytes(stamped.value[1]).pane.end
-        for now in timer.in_one_bundle(watermark=300)
-        for stamped in dofn.on_timer("key", now, **cells, later=later, last=last)
-    ]
+    worker.fire(worker.timers["key"].in_one_bundle(watermark=300), "key")
 
-    assert named == ends
-    assert not any(cell.values for cell in (cells["due"], cells["soon"], later, last))
+    assert [Result.from_bytes(data).pane.end for _, data in worker.out["predictions"]] == ends
+    assert worker.stored_bytes() < 100 * len(data)
+
+
+def window_worker(machine):
+    def cells():
+        old = {name: Bag() for name in ("soon", "later", "last")}
+        return empty_cells() | old | {"history": Cell(), "due": Cell()}
+
+    return Worker(InOrderFn(machine), cells)
 
 
 def test_results_come_out_on_time_for_a_later_window():
@@ -182,5 +188,5 @@ def test_state_of_format_1_opens():
 
 
 def test_state_of_a_later_format_is_refused():
-    with pytest.raises(ValueError, match="has format 3"):
-        formats.unpack(b"\x03")
+    with pytest.raises(ValueError, match="has format 4"):
+        formats.unpack(b"\x04")

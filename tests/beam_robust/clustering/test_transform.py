@@ -143,7 +143,7 @@ def test_every_kind_of_row_is_read_and_bad_ones_are_set_aside_and_counted():
     counts = Counter()
     for counter in counters:
         counts[counter.key.metric.name] += counter.result
-    assert counts == {"windows": 2, "clustered": 4, "outliers": 1, "invalid": 6}
+    assert counts == {"windows": 2, "clustered": 4, "outliers": 1, "invalid": 6, "alerts": 1}
 
 
 def test_bad_batches_and_their_bad_rows_are_set_aside():
@@ -237,4 +237,4 @@ def test_options_are_displayed_and_outputs_typed():
     assert (shown["n_clusters"], shown["features"]) == ("3", "x, y")
     report = pipeline() | beam.Create([{}]) | transform
     names = [output.element_type.__name__ for output in report]
-    assert names == ["Centers", "Assignment", "Assignment", "Invalid"]
+    assert names == ["Centers", "Assignment", "Assignment", "Invalid", "Incident", "Incident"]

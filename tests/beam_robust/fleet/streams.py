@@ -4,10 +4,11 @@ import copy
 import inspect
 import math
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import apache_beam as beam
 import pyarrow as pa
+from apache_beam.metrics import MetricsFilter
 from apache_beam.testing.test_stream import TestStream
 from apache_beam.transforms.window import TimestampedValue
 
@@ -54,6 +55,12 @@ def by_key(predictions):
         time = float(record.event_time)
         verdicts[record.key].append((time, comparable(record.prediction), record.status))
     return dict(verdicts)
+
+
+def bare(models):
+    """The `(key, snapshot)` pairs with what the models themselves give, and no monitor."""
+    added = ("monitor", "learned_until")
+    return [(key, {n: v for n, v in each.items() if n not in added}) for key, each in models]
 
 
 def comparable(value):
@@ -106,11 +113,20 @@ def learn(source, model=None, *, before=None, after=None, snapshots=None, **opti
         if snapshots is not None:
             options["warm_start"] = pipeline | "Snapshots" >> beam.Create(snapshots)
         # Each firing of a timer is a bundle, and those are slow on the runner with TestStream.
-        settings = {"target": "y", "features": FEATURES, "max_delay": 10, **options}
+        settings = {"target": "y", "features": FEATURES, "max_delay": 10, "shards": 2, **options}
         fleet = rows | LearnPerKey(model or RobustLinearRegression(), **settings)
         return fleet._asdict() | (after(fleet) if after else {})
 
     return runners.run(build, streaming=isinstance(source, TestStream))
+
+
+def counters(out):
+    """The sums that are not zero."""
+    sums = Counter()
+    named = MetricsFilter().with_namespace("beam_robust.LearnPerKey")
+    for counter in out.result.metrics().query(named)["counters"]:
+        sums[counter.key.metric.name] += counter.result
+    return +sums
 
 
 def with_stamps(collection, name):

@@ -29,9 +29,10 @@ def learn_batches(batches, model=None, key="k", **options):
     return learn(source, model, key=key, time="t", **options)
 
 
-def records(batches, record=Prediction):
+def records(batches, record=Prediction, asked=()):
     """The rows of output batches, with their times in seconds."""
-    assert all(batch.schema.names == list(record._fields) for batch in batches)
+    names = [name for name in record._fields if name not in record._field_defaults]
+    assert all(batch.schema.names == [*names, *asked] for batch in batches)
     rows = [record(**row) for batch in batches for row in batch.to_pylist()]
     return [row._replace(event_time=row.event_time and row.event_time.timestamp()) for row in rows]
 

@@ -11,9 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from river import linear_model
 
-from beam_robust import LearnPerKey
 from river_ext import FilteredRegressor, Incident, Monitor, RobustLinearRegression
-from tests.beam_robust import runners
 from tests.beam_robust.fleet.streams import (
     FEATURES,
     START,
@@ -25,7 +23,7 @@ from tests.beam_robust.fleet.streams import (
     shuffled,
     stream,
 )
-from tests.beam_robust.fleet.worker import OneKey
+from tests.beam_robust.fleet.worker import OneShard
 
 END = START + 199
 
@@ -62,10 +60,20 @@ def at_the_end(*arguments, **options):
 
 
 def run(source, model=None, **options):
-    def more(fleet):
-        return {"incidents": fleet.incidents, "monitors": fleet.monitors}
+    """`incidents` has those of `open_alerts` too."""
+    out = learn(source, model, **options)
+    out.incidents += out.open_alerts
+    return out
 
-    return learn(source, model, after=more, **options)
+
+def test_the_manuals_rule_pages_once_for_each_alert_over_two_runs():
+    first = learn(bounded([event for event in events() if event[1] <= END - 2]))
+    second = learn(
+        bounded([each for each in events() if each[1] > END - 2]), snapshots=first.models
+    )
+    assert {each.key for each in first.open_alerts} == {"x", "y"}
+    pages = [each.id for each in first.incidents + second.incidents if each.open and each.alert_at]
+    assert sorted(pages) == sorted(each.id for each in loop(events(), END)[0] if each.open)
 
 
 def test_on_bounded_input_the_clock_stops_at_the_last_row():
@@ -112,17 +120,15 @@ def test_arrow_batches_give_the_same():
 def test_a_later_run_goes_on_with_the_open_incidents(model):
     first = run(bounded([event for event in events() if event[1] <= START + 102]), model)
     rest = [event for event in events() if event[1] > START + 102]
-    second = run(bounded(rest), model, snapshots=first.monitors)
+    second = run(bounded(rest), model, snapshots=first.models)
     assert [each.kind for each in plain(first.incidents)] == ["spike"] * 4
     found = set(plain(first.incidents + second.incidents))
     assert found == set(at_the_end(events(), END, model))
 
 
-def test_a_fleet_unpacks_to_five_and_monitoring_can_be_turned_off():
-    rows = runners.pipeline() | bounded([])
-    assert len(rows | LearnPerKey(RobustLinearRegression(), target="y", features=FEATURES)) == 5
+def test_monitoring_can_be_turned_off():
     found = run(bounded(events()), monitor=False)
-    assert (found.incidents, found.monitors, len(found.models)) == ([], [], 2)
+    assert (found.incidents, ["monitor" in each for _, each in found.models]) == ([], [False] * 2)
 
 
 def only_x(start=START):
@@ -131,7 +137,7 @@ def only_x(start=START):
 
 @given(cuts=st.sets(st.integers(1, 199), max_size=12), max_delay=st.sampled_from([1, 7, 100]))
 def test_bundles_and_timers_change_nothing(cuts, max_delay):
-    key, sent = OneKey(max_delay=max_delay), START
+    key, sent = OneShard(max_delay=max_delay), START
     for cut in [*sorted(cuts), 200]:
         if bundle := [event for event in only_x() if sent <= event[1] < START + cut]:
             key.send(shuffled(bundle))
@@ -142,7 +148,7 @@ def test_bundles_and_timers_change_nothing(cuts, max_delay):
 
 
 def test_an_alert_waits_neither_for_its_end_nor_for_a_row():
-    key = OneKey()
+    key = OneShard()
     key.send(only_x()[:130])
     for watermark, count in [(100, 0), (101, 1), (139, 2), (140, 3)]:
         key.advance(START + watermark)
@@ -152,14 +158,14 @@ def test_an_alert_waits_neither_for_its_end_nor_for_a_row():
 
 
 def test_draining_a_live_job_is_no_silence():
-    key = OneKey()
+    key = OneShard()
     key.send(readings(["x"], count=40, start=int(time.time()) - 39 * 60, step=60))
     key.advance(math.inf)
     assert (len(key.out["predictions"]), key.out["incidents"], key.timer.due) == (40, [], None)
 
 
 def test_a_key_that_expires_closes_its_incidents_and_starts_with_new_ids():
-    key = OneKey(expire_after=500)
+    key = OneShard(expire_after=500)
     for start in (START, START + 1000):
         key.send(only_x(start))
     key.advance(math.inf)
@@ -167,14 +173,12 @@ def test_a_key_that_expires_closes_its_incidents_and_starts_with_new_ids():
     assert sorted(closed) == sorted({each.id for each in key.out["incidents"]})
     assert (key.out["incidents"][-1].kind, key.out["incidents"][-1].end) == ("silence", END + 1500)
     assert key.stored_bytes() == 0
-    assert (
-        Monitor.from_dict(json.loads(json.dumps(key.out["monitors"][-1][1]))).open_incidents == []
-    )
+    assert Monitor.from_dict(json.loads(json.dumps(key.out["models"][-1][1]))).open_incidents == []
 
 
 def test_monitoring_adds_at_most_4_kb_to_a_key():
-    keys = OneKey(max_delay=1000), OneKey(max_delay=1000, monitor=False)
+    keys = OneShard(max_delay=1000), OneShard(max_delay=1000, monitor=False)
     for key in keys:
         key.send(readings(["x"], count=20_000))
         key.advance(START + 20_000)
-    assert 0 < keys[0].stored_bytes() - keys[1].stored_bytes() <= 4000
+    assert 0 < keys[0].stored_bytes("checkpoint") - keys[1].stored_bytes("checkpoint") <= 4000

@@ -15,6 +15,7 @@ from river_ext import (
 from tests.beam_robust.fleet.streams import (
     FEATURES,
     START,
+    bare,
     bounded,
     by_key,
     learn,
@@ -178,4 +179,4 @@ def test_text_is_a_category_in_blocks_of_any_size(max_delay):
     out = learn(stream(events), max_delay=max_delay)
     expected, models = plain_loop(events)
     assert by_key(out.predictions) == expected
-    assert out.models == [("x", models["x"].to_dict())]
+    assert bare(out.models) == [("x", models["x"].to_dict())]

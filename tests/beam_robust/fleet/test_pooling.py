@@ -82,15 +82,12 @@ def test_record_batches_give_the_loops_results():
     assert found == pooled_loop(events, group="device")
 
 
-@pytest.mark.parametrize("saved", ["models", "monitors"])
 @pytest.mark.parametrize("source", [bounded, stream])
-def test_a_second_run_goes_on_with_the_shared_models(saved, source):
+def test_a_second_run_goes_on_with_the_shared_models(source):
     events = visits(200, users=6)
-    first = learn(
-        bounded(events[:160]), pool="device", after=lambda fleet: {"monitors": fleet.monitors}
-    )
-    assert {"(shared) phone", "(shared) desk"} <= dict(vars(first)[saved]).keys()
-    second = learn(source(events[160:]), pool="device", snapshots=vars(first)[saved])
+    first = learn(bounded(events[:160]), pool="device")
+    assert {"(shared) phone", "(shared) desk"} <= dict(first.models).keys()
+    second = learn(source(events[160:]), pool="device", snapshots=first.models)
     both = first.predictions + second.predictions
     assert by_key(both) == pooled_loop(events, group="device")
 

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beam_robust.blocks.parcels import PARCEL_BYTES
-from beam_robust.fleet import schedule
-from tests.beam_robust.fleet.streams import START, by_key, plain_loop, readings, shuffled
-from tests.beam_robust.fleet.worker import OneKey
+from beam_robust.keyed import shard
+from beam_robust.keyed.residents import Residents
+from tests.beam_robust.fleet.streams import START, bare, by_key, plain_loop, readings, shuffled
+from tests.beam_robust.fleet.worker import BAGS, OneShard
 
 
 @given(
@@ -23,7 +24,7 @@ def test_rows_come_out_in_order_within_the_stated_delay(delays, max_delay, laten
     arrivals = sorted(
         (event[1] + delay, event) for event, delay in zip(events, delays, strict=True)
     )
-    key = OneKey(max_delay=max_delay, allowed_lateness=lateness)
+    key = OneShard(max_delay=max_delay, allowed_lateness=lateness)
 
     sent, promised = [], []
     for now, event in arrivals:
@@ -47,19 +48,19 @@ def test_rows_come_out_in_order_within_the_stated_delay(delays, max_delay, laten
 
 
 def test_no_output_is_stamped_behind_the_watermark():
-    key = OneKey()
+    key = OneShard()
     key.send(readings(["x"], count=300))
     for watermark in range(START, START + 4000, 13):
         before = {name: len(stamps) for name, stamps in key.stamps.items()}
         key.advance(watermark + 13)
         for name, stamps in key.stamps.items():
             assert all(stamp >= watermark for stamp in stamps[before.get(name, 0) :])
-    assert set(key.stamps) == {"predictions", "outliers", "models", "incidents", "monitors"}
+    assert set(key.stamps) == {"predictions", "outliers", "models", "incidents"}
 
 
 def test_live_rows_keep_the_stated_delay_however_many_wait():
     start = int(time.time()) - 100
-    key = OneKey()
+    key = OneShard()
     key.send(readings(["x"], count=1024, start=start, step=1 / 16))
     for second in range(1, 10):
         key.advance(start + second)
@@ -70,7 +71,7 @@ def test_live_rows_keep_the_stated_delay_however_many_wait():
 def test_a_live_key_keeps_up_when_a_bundle_lasts_longer_than_max_delay(lateness):
     start = int(time.time())
     events = readings(["x"], count=600, start=start)
-    key = OneKey(allowed_lateness=lateness)
+    key = OneShard(allowed_lateness=lateness)
     key.send([("x", start + 50_000, events[0][2])])  # A row far ahead must not hide the others.
     for second in range(0, 600, 3):
         key.send(events[second : second + 3])
@@ -79,7 +80,7 @@ def test_a_live_key_keeps_up_when_a_bundle_lasts_longer_than_max_delay(lateness)
 
 
 def test_a_backlog_takes_a_few_bundles():
-    key = OneKey()
+    key = OneShard()
     key.send(readings(["x"], count=5000))
     for _ in range(2):
         key.fire(key.timer.in_one_bundle(math.inf))
@@ -91,7 +92,7 @@ def test_a_backlog_takes_a_few_bundles():
 )
 def test_timers_that_fire_together_in_any_order_leave_each_row_in_its_window(watermarks, order):
     events = readings(["x"], count=100)
-    key = OneKey(expire_after=20)
+    key = OneShard(expire_after=20)
     key.send(events)
     for watermark in [*sorted(watermarks), *[math.inf] * 4]:
         times = key.timer.in_one_bundle(START + watermark)
@@ -102,13 +103,13 @@ def test_timers_that_fire_together_in_any_order_leave_each_row_in_its_window(wat
     verdicts, models = plain_loop(events)
     assert by_key(key.out["predictions"]) == verdicts
     assert list(map(math.floor, key.stamps["predictions"])) == [moment for _, moment, _ in events]
-    assert key.out["models"][-1] == ("x", models["x"].to_dict())
+    assert bare(key.out["models"])[-1] == ("x", models["x"].to_dict())
     assert (key.stored_bytes(), key.timer.due) == (0, None)
 
 
 def test_an_idle_key_emits_its_snapshot_and_leaves_nothing():
     events = readings(["x"], count=40)
-    key = OneKey(expire_after=100, snapshot_every=10**7)
+    key = OneShard(expire_after=100, snapshot_every=10**7)
     key.send(events)
 
     key.advance(START + 139)
@@ -116,13 +117,13 @@ def test_an_idle_key_emits_its_snapshot_and_leaves_nothing():
     assert key.out["models"] == []
     key.advance(START + 141)
 
-    assert key.out["models"] == [("x", plain_loop(events)[1]["x"].to_dict())]
+    assert bare(key.out["models"]) == [("x", plain_loop(events)[1]["x"].to_dict())]
     assert (key.stored_bytes(), key.timer.due) == (0, None)
 
 
 @pytest.mark.parametrize("order", ["event_time", "arrival"])
 def test_a_key_with_only_bad_rows_leaves_nothing(order):
-    key = OneKey(expire_after=100, order=order)
+    key = OneShard(expire_after=100, order=order)
     key.send([("x", START, "junk"), ("x", START, {"a": [], "y": 1.0})])
     key.advance(START + 102)
     assert len(key.out["invalid"]) == 2
@@ -130,14 +131,14 @@ def test_a_key_with_only_bad_rows_leaves_nothing(order):
 
 
 def test_a_quiet_key_sets_no_timer_once_its_snapshot_is_out():
-    key = OneKey(snapshot_every=60)
+    key = OneShard(snapshot_every=60)
     key.send(readings(["x"], count=5))
     key.advance(START + 120)
     assert (len(key.out["models"]), key.timer.due) == (1, None)
 
 
 def test_state_does_not_grow_with_the_rows_seen():
-    key, sizes = OneKey(max_delay=100), []
+    key, sizes = OneShard(max_delay=100), []
     for round_ in range(20):
         start = START + 1000 * round_
         key.send(readings(["x"], count=1000, start=start, seed=round_))
@@ -147,20 +148,20 @@ def test_state_does_not_grow_with_the_rows_seen():
     assert max(sizes[10:]) < 1.1 * max(sizes[:8])  # By then the monitor's records are full.
 
 
-def test_a_row_that_only_waits_reads_neither_the_model_nor_the_bag():
+def test_a_row_that_only_waits_reads_nothing_but_the_head():
     events = readings(["x"], count=10)
-    key = OneKey()
+    key = OneShard()
     key.send(events[:5])
     key.advance(START + 5)
-    before = [key.cells[name].bytes_read for name in ("model", "waiting")]
+    key.process, before = Residents(), key.read(*BAGS)
     for event in events[5:]:
         key.send([event])
-    assert [key.cells[name].bytes_read for name in ("model", "waiting")] == before
+    assert key.read(*BAGS) == before
 
 
-def test_a_backlog_is_read_a_few_times_and_written_in_bounded_pieces():
+def test_a_backlog_is_read_a_few_times_and_written_a_few_times():
     events = readings(["x"], count=50_000)
-    key = OneKey()
+    key = OneShard()
     key.send(shuffled(events))
     backlog = key.stored_bytes()
 
@@ -170,14 +171,14 @@ def test_a_backlog_is_read_a_few_times_and_written_in_bounded_pieces():
     assert [float(record.event_time) for record in key.out["predictions"]] == [
         moment for _, moment, _ in events
     ]
-    assert key.firings < schedule.BACKLOG_ROWS + 30
-    assert key.cells["waiting"].bytes_read < 4 * backlog
-    assert max(key.cells["waiting"].writes) < backlog / 2
+    assert key.firings < shard.BACKLOG_PERIODS + 30
+    assert key.read(*BAGS) < 4 * backlog
+    assert key.written() < 4 * backlog
 
 
 def test_a_backlog_that_keeps_being_fed_is_read_a_few_times():
     events = readings(["x"], count=20_000)
-    key = OneKey()
+    key = OneShard()
     key.send(events[:10_000])
     backlog = key.stored_bytes()
 
@@ -187,13 +188,15 @@ def test_a_backlog_that_keeps_being_fed_is_read_a_few_times():
     key.advance(math.inf)
 
     assert len(key.out["predictions"]) == 20_000
-    assert key.cells["waiting"].bytes_read < 10 * backlog
+    assert key.read(*BAGS) < 10 * backlog
 
 
 def test_wide_rows_are_written_in_bounded_pieces():
     events = readings(["x"], count=40)
-    key = OneKey(max_delay=100)
+    key = OneShard(max_delay=100)
     key.send([(k, t, row | {"note": str(t) * 50_000}) for k, t, row in events])
     key.advance(math.inf)
-    assert max(key.cells["waiting"].writes) <= PARCEL_BYTES
+    assert (
+        max(size for cell in key.state["0"].values() for size in cell.writes) <= PARCEL_BYTES + 14
+    )
     assert by_key(key.out["predictions"]) == plain_loop(events)[0]

@@ -1,12 +1,17 @@
 """What only a stream has, on a runner: watermarks, late rows, bundles and retries."""
 
-import pytest
+import math
 
-from beam_robust.fleet.stored import StoredKey
-from river_ext import RobustLinearRegression
+import pytest
+from river import linear_model
+
+from beam_robust.keyed.stream import Driver
+from river_ext import FilteredRegressor, RobustLinearRegression
 from tests.beam_robust import runners
 from tests.beam_robust.fleet.streams import (
     START,
+    bare,
+    bounded,
     by_key,
     learn,
     out_of_order,
@@ -16,6 +21,7 @@ from tests.beam_robust.fleet.streams import (
     stream,
     with_stamps,
 )
+from tests.beam_robust.fleet.worker import OneShard
 
 
 @pytest.mark.parametrize("bundle", [1, 7, 1000])
@@ -24,7 +30,7 @@ def test_bundles_change_nothing(bundle):
     expected, models = plain_loop(events)
     out = learn(stream(*out_of_order(events, bundle=bundle)))
     assert by_key(out.predictions) == expected
-    assert dict(out.models) == {key: model.to_dict() for key, model in models.items()}
+    assert dict(bare(out.models)) == {key: model.to_dict() for key, model in models.items()}
 
 
 def test_a_late_row_is_predicted_and_not_learned():
@@ -74,7 +80,7 @@ def test_in_arrival_order_no_row_waits_or_is_late():
         assert record.prediction == model.observe_one(x, row["y"], t=time).prediction
     assert not rows
     assert all(stamp == record.event_time for record, stamp in out.stamped)
-    assert out.models[-1] == ("x", model.to_dict())
+    assert bare(out.models)[-1] == ("x", model.to_dict())
 
 
 def test_a_warm_start_applies_in_arrival_order():
@@ -87,8 +93,10 @@ def test_a_warm_start_applies_in_arrival_order():
 
 def test_snapshots_come_periodically():
     events = readings(["x"], count=50)
-    out = learn(stream(*out_of_order(events)), snapshot_every=20)
-    assert out.models == [("x", plain_loop(events[:n])[1]["x"].to_dict()) for n in (20, 40, 50)]
+    out = learn(stream(shuffled(events), START + 20, START + 40), snapshot_every=20)
+    assert bare(out.models) == [
+        ("x", plain_loop(events[:n])[1]["x"].to_dict()) for n in (20, 40, 50)
+    ]
 
 
 @pytest.mark.parametrize(("time", "cause"), [(4_070_908_800, "future"), (0, "unset clock")])
@@ -106,19 +114,88 @@ def test_a_retried_bundle_learns_no_row_twice(order, monkeypatch):
     events = readings(count=50)
     expected, models = plain_loop(events)
     steps = [events[:40], START + 20, events[40:80], START + 40, events[80:]]
-    # The timer is the last thing that a call touches: by then, the model has been written.
-    save_clock, failures = StoredKey._save_clock, []
+    # By then memory has changed, and all of state has been written.
+    leave, failures = Driver._leave, []
 
-    def dies_at_times(stored):
-        save_clock(stored)
-        moment = stored._learner.learned_until
-        if moment is not None and moment not in failures and moment // 10**6 % 10 == 9:
+    def dies_at_times(driver, address, resident, step, log):
+        outputs = leave(driver, address, resident, step, log)
+        moment = address, resident and resident.shard.table["shown"].max(initial=0)
+        if moment[1] and moment not in failures and moment[1] // 10**6 % 10 == 9:
             failures.append(moment)
             raise RuntimeError("the worker died")
+        return outputs
 
-    monkeypatch.setattr(StoredKey, "_save_clock", dies_at_times)
-    out = learn(stream(*steps), order=order)
+    monkeypatch.setattr(Driver, "_leave", dies_at_times)
+    out = learn(stream(*steps), order=order, shards=1)
 
     assert len(failures) >= 3
     assert by_key(out.predictions) == expected
-    assert dict(out.models) == {key: model.to_dict() for key, model in models.items()}
+    assert dict(bare(out.models)) == {key: model.to_dict() for key, model in models.items()}
+
+
+def test_a_gross_late_row_is_an_outlier_and_one_alert():
+    events = readings(["x"], count=90)
+    row = {"a": 0.5, "b": 4.0}
+    mild, *gross = [("x", START + 10.5 + i, row | {"y": y}) for i, y in enumerate([-2, 999, 999])]
+
+    out = learn(stream(events, START + 90, [mild, *gross], START + 91))
+
+    assert by_key(out.predictions) == plain_loop(events)[0]
+    model = plain_loop(events)[1]["x"]
+    assert sorted((each.event_time, each.score) for each in out.late) == [
+        (time, model.score_one(row, late["y"], t=time)) for _, time, late in (mild, *gross)
+    ]
+    assert sorted(each.event_time for each in out.outliers) == [time for _, time, _ in gross]
+    spikes = [each for each in out.incidents if each.kind == "spike"]
+    assert [(each.start, each.actual, each.open) for each in spikes] == [
+        (gross[0][1], 999, is_open) for is_open in (True, False)
+    ]
+
+
+def test_a_sound_late_row_is_no_outlier_to_a_model_with_lags():
+    events = [("x", START + i, {"y": 100 * math.sin(i / 40) + i % 2 / 100}) for i in range(400)]
+    key = OneShard(RobustLinearRegression(lags=2), features=[])
+    key.send(events[:60] + events[61:])
+    key.advance(START + 400)
+    before = len(key.out["outliers"])
+    key.send([events[60], ("x", START + 60.5, {"y": -9999.0})])
+    key.advance(START + 401)
+    assert [each.score > 10 for each in key.out["late"]] == [True, True]
+    assert [each.target for each in key.out["outliers"][before:]] == [-9999]
+
+
+@pytest.mark.parametrize("order", ["event_time", "arrival"])
+@pytest.mark.parametrize("monitor", [True, False])
+@pytest.mark.parametrize("source", [bounded, stream])
+def test_a_warm_start_learns_no_row_twice(source, monitor, order):
+    events, options = readings(["x"], count=130), {"order": order, "monitor": monitor}
+    first = learn(bounded(events[:110]), **options)
+    second = learn(source(events[90:]), snapshots=first.models, **options)
+    assert by_key(first.predictions + second.predictions) == plain_loop(events)[0]
+    assert sorted(each.event_time for each in second.late) == [each[1] for each in events[90:110]]
+    assert second.outliers == []  # The first run has told of the spike.
+
+
+def test_a_warm_start_from_a_pickled_model_learns_no_row_twice():
+    events, model = readings(["x"], count=60), FilteredRegressor(linear_model.PARegressor())
+    first = learn(bounded(events[:40]), model)
+    second = learn(bounded(events[30:]), model, snapshots=first.models)
+    assert by_key(first.predictions + second.predictions) == plain_loop(events, model)[0]
+
+
+def test_a_forecast_does_not_make_its_reading_late_in_the_next_run():
+    events = readings(["x"], count=50)
+    asked = [(key, time, row | {"y": None}) for key, time, row in events[40:]]
+    first = learn(bounded(events[:40] + asked))
+    assert learn(bounded(events[40:]), snapshots=first.models).late == []
+
+
+def test_a_warm_start_takes_the_options_that_can_change_and_names_the_others(caplog):
+    events = readings(count=50)
+    first = learn(bounded(events))
+    changed = RobustLinearRegression(half_life=50, lags=2)
+    second = learn(bounded([]), changed, snapshots=first.models)
+    options = [snapshot["options"] for _, snapshot in second.models]
+    assert [(each["half_life"], each["lags"]) for each in options] == [(50, 0)] * 2
+    told = [each.getMessage() for each in caplog.records if each.name == "beam_robust"]
+    assert ["keep their own lags" in each for each in told] == [True]

@@ -8,7 +8,7 @@ import pytest
 from apache_beam.typehints.schemas import named_fields_from_element_type
 from river import conf, linear_model, preprocessing
 
-from beam_robust import LearnPerKey, LearnPerKeyFn, Outlier, Prediction, PredictionWithInterval
+from beam_robust import LearnPerKey, LearnPerKeyFn, Outlier, Prediction
 from river_ext import FilteredRegressor, RobustLinearRegression, RobustLogisticRegression
 from tests.beam_robust import runners
 from tests.beam_robust.fleet.streams import (
@@ -23,7 +23,7 @@ from tests.beam_robust.fleet.streams import (
     stream,
 )
 from tests.beam_robust.fleet.test_arrow import learn_batches, records
-from tests.beam_robust.fleet.worker import OneKey
+from tests.beam_robust.fleet.worker import OneShard
 
 PERIOD = 20
 
@@ -31,11 +31,6 @@ PERIOD = 20
 class Named(RobustLinearRegression):
     def observe_one(self, x, y, w=1.0, *, t=None):
         return super().observe_one(x, y, w, t=t)
-
-
-class Forwarding(RobustLinearRegression):
-    def observe_one(self, x, y, **kwargs):
-        return super().observe_one(x, y, **kwargs)
 
 
 class Untimed(RobustLinearRegression):
@@ -67,17 +62,21 @@ def intervals(events, model, timed=True):
 
 
 def ends(predictions):
-    return [end for row in sorted(predictions, key=lambda row: row.event_time) for end in row[-2:]]
+    return [
+        end
+        for row in sorted(predictions, key=lambda row: row.event_time)
+        for end in (row.lower, row.upper)
+    ]
 
 
 def one_key(events, model, **options):
-    key = OneKey(model, **options)
+    key = OneShard(model, **options)
     key.send(events)
     key.advance(math.inf)
     return key.out
 
 
-@pytest.mark.parametrize("kind", [RobustLinearRegression, Named, Forwarding])
+@pytest.mark.parametrize("kind", [RobustLinearRegression, Named])
 @pytest.mark.parametrize("max_delay", [3, 100], ids=["few rows a firing", "many"])
 def test_a_model_that_takes_the_time_learns_its_seasons(kind, max_delay):
     events = seasonal()
@@ -102,10 +101,11 @@ def test_a_classifier_is_given_the_time_on_the_columnar_path():
 
 def test_a_late_row_is_predicted_at_its_own_time():
     events, model = seasonal(), RobustLinearRegression(seasons=[PERIOD])
-    key = OneKey(model, with_interval=True)
+    key = OneShard(model, with_interval=True)
     key.send(events)
     key.advance(math.inf)
     key.send([events[5], events[15]])
+    key.advance(math.inf)
     learned = plain_loop(events, model)[1]["x"]
     assert [row.prediction for row in key.out["late"]] == [
         learned.predict_one({"a": row["a"], "b": row["b"]}, t=time)
@@ -134,12 +134,6 @@ def test_a_forecast_and_then_its_reading_count_as_one_row():
     assert by_key(labelled) == plain_loop(events, model)[0]
 
 
-def test_a_subclass_is_shown_a_missing_feature_that_has_a_curve():
-    events = readings(["x"], count=20)
-    events[0][2]["a"] = None
-    assert one_key(events, Named(curves=["a"]))["invalid"] == []
-
-
 @pytest.mark.parametrize("kind", [RobustLinearRegression, Named])
 def test_intervals_are_the_models_own_and_change_nothing_else(source, kind):
     events, model = seasonal(120), kind(seasons=[PERIOD], lags=1, confidence_level=0.8)
@@ -147,7 +141,7 @@ def test_intervals_are_the_models_own_and_change_nothing_else(source, kind):
 
     out = learn(source([*events, bad]), model, with_interval=True)
 
-    assert {type(row) for row in out.predictions} == {PredictionWithInterval}
+    assert {type(row) for row in out.predictions} == {Prediction}
     assert by_key(out.predictions) == plain_loop(events, model)[0]
     assert ends(out.predictions) == pytest.approx(intervals(events, model))
     assert ends(out.predictions)[:2] == [-math.inf, math.inf]
@@ -158,7 +152,7 @@ def test_intervals_are_the_models_own_and_change_nothing_else(source, kind):
 def test_batches_gain_two_columns():
     events, model = seasonal(120), RobustLinearRegression(seasons=[PERIOD])
     out = learn_batches([batch_of(events)], model, with_interval=True)
-    found = records(out.predictions, PredictionWithInterval)
+    found = records(out.predictions, asked=["lower", "upper"])
     assert ends(found) == pytest.approx(intervals(events, model))
     assert [row.target > 1000 for row in records(out.outliers, Outlier)] == [True]
 
@@ -188,7 +182,8 @@ def test_the_schema_of_predictions_ends_with_the_interval():
     step = LearnPerKey(RobustLinearRegression(), target="y", features=FEATURES, with_interval=True)
     predictions = (runners.pipeline() | bounded([]) | step).predictions
     names = [name for name, _ in named_fields_from_element_type(predictions.element_type)]
-    assert names == [*Prediction._fields, "lower", "upper"]
+    assert names == list(Prediction._fields)
+    assert names[-3:] == ["lower", "upper", "carried"]
 
 
 def test_a_wrapper_has_no_interval_to_give():

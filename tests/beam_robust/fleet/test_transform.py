@@ -7,7 +7,6 @@ from typing import NamedTuple
 import apache_beam as beam
 import numpy as np
 import pytest
-from apache_beam.metrics.metric import MetricsFilter
 from apache_beam.transforms import window
 from apache_beam.transforms.display import DisplayData
 from apache_beam.typehints.schemas import named_fields_from_element_type
@@ -21,8 +20,10 @@ from tests.beam_robust import runners
 from tests.beam_robust.fleet.streams import (
     FEATURES,
     START,
+    bare,
     bounded,
     by_key,
+    counters,
     learn,
     out_of_order,
     plain_loop,
@@ -52,12 +53,12 @@ def test_predictions_outliers_and_models_equal_a_plain_loop(source):
     assert out.late == out.invalid == []
     assert {type(record) for record in out.predictions} == {Prediction}
     assert {type(record.status) for record in out.predictions} == {str}
-    assert dict(out.models) == {key: model.to_dict() for key, model in models.items()}
+    assert dict(bare(out.models)) == {key: model.to_dict() for key, model in models.items()}
     assert river_ext.from_dict(dict(out.models)["x"]).to_dict() == models["x"].to_dict()
     rows = {(key, time): row for key, time, row in events}
     filtered = [record for record in out.predictions if record.status == "filtered"]
     assert sorted(out.outliers) == sorted(
-        Outlier(*record, rows[record.key, float(record.event_time)]) for record in filtered
+        Outlier(*record[:8], rows[record.key, float(record.event_time)]) for record in filtered
     )
     assert sorted(record.key for record in out.outliers if record.target == 1e4) == ["x", "y"]
 
@@ -198,7 +199,7 @@ def test_a_gap_longer_than_expire_after_starts_a_new_model(source):
 
     runs = [plain_loop(before), plain_loop(after)]
     assert by_key(out.predictions)["x"] == [row for verdicts, _ in runs for row in verdicts["x"]]
-    assert out.models == [("x", models["x"].to_dict()) for _, models in runs]
+    assert bare(out.models) == [("x", models["x"].to_dict()) for _, models in runs]
 
 
 @pytest.mark.parametrize("lags", [0, 2])
@@ -214,7 +215,7 @@ def test_stopping_and_resuming_equals_an_unbroken_run(source, lags):
 
     expected, models = plain_loop(first + second, model)
     assert by_key(stopped.predictions + resumed.predictions) == expected
-    assert dict(resumed.models) == {key: model.to_dict() for key, model in models.items()}
+    assert dict(bare(resumed.models)) == {key: model.to_dict() for key, model in models.items()}
 
 
 def test_a_snapshot_that_cannot_be_read_stops_the_job_and_names_its_key():
@@ -280,18 +281,15 @@ def test_counters_follow_the_outcomes():
 
     out = learn(bounded(events))
 
-    found = out.result.metrics().query(MetricsFilter().with_namespace("beam_robust.LearnPerKey"))
-    counters = {}
-    for counter in found["counters"]:
-        name = counter.key.metric.name
-        counters[name] = counters.get(name, 0) + counter.result
     statuses = [record.status for record in out.predictions]
     expected = {status: statuses.count(status) for status in statuses}
     assert len(expected) == 4
-    assert {name: n for name, n in counters.items() if n} == {
+    assert counters(out) == {
         **expected,
         "invalid": 2,
         "snapshots": 2,
+        "no_target": 1,
+        "alerts": sum(each.open for each in out.incidents if each.alert_at),
     }
 
 

@@ -1,15 +1,18 @@
 """Drives the transform's DoFns call by call, to see what no runner shows: state and its traffic."""
 
+import pickle
 from collections import defaultdict
 
-import numpy as np
 from apache_beam.pvalue import TaggedOutput
+from apache_beam.utils import windowed_value
 from apache_beam.utils.timestamp import Timestamp
 
 from beam_robust import LearnPerKey
-from beam_robust.blocks.parcels import block_parcels
-from beam_robust.blocks.row_blocks import RowBlock
-from beam_robust.fleet.dofn import LearnParcelsFn
+from beam_robust.fleet.learner import Learner
+from beam_robust.fleet.packing import PackRowsFn
+from beam_robust.keyed import residents
+from beam_robust.keyed.packing import addressed
+from beam_robust.keyed.stream import ShardFn
 from river_ext import RobustLinearRegression
 from tests.beam_robust.fleet.streams import FEATURES
 
@@ -68,42 +71,77 @@ class Timer:
         return sorted(map(self.by_tag.pop, ready))
 
 
+BAGS = ("checkpoint", "older", "even", "odd")
+
+
 def empty_cells():
+    return {"head": Cell(), **{name: Bag() for name in BAGS}}
+
+
+def old_fleet_cells():
     return {"clock": Cell(), "model": Cell(), "waiting": Bag(), "spare": Bag()}
 
 
-class OneKey:
-    """The state and timer of the key "x". `out` has each output's elements, and `stamps` their
-    timestamps."""
+class Worker:
+    """A runner's state and timers for a DoFn, by address.
 
-    def __init__(self, model=None, **options):
-        model = model or RobustLinearRegression()
-        transform = LearnPerKey(model, target="y", features=FEATURES, **options)
-        self.dofn = LearnParcelsFn(transform._options, transform._template, warm_start=False)
-        self.cells = empty_cells()
-        self.timer = Timer()
+    `out` has each output's elements, and `stamps` their timestamps. `process` is the memory that
+    the next call runs in.
+    """
+
+    def __init__(self, dofn, cells=empty_cells):
+        self.dofn, self.process = dofn, residents.Residents()
+        self.state, self.timers = defaultdict(cells), defaultdict(Timer)
         self.firings = 0
         self.out, self.stamps = defaultdict(list), defaultdict(list)
 
-    def send(self, events):
-        times = np.array([round(time * 1e6) for _, time, _ in events])
-        self.send_block(RowBlock.of("x", times, [row for _, _, row in events]))
+    def deliver(self, element, stamp):
+        self._call(self.dofn.process, element[0], element, stamp)
 
     def send_block(self, block):
-        for earliest, parcel in block_parcels(block):
-            stamp = Timestamp(micros=earliest)
-            self._keep(self.dofn.process(("'x'", parcel), stamp, **self.cells, timer=self.timer))
+        for element, earliest in addressed(block, self.dofn._shards):
+            self.deliver(element, Timestamp(micros=earliest))
 
     def advance(self, watermark):
-        self.fire(self.timer.in_turn(watermark))
+        for address, timer in list(self.timers.items()):
+            self.fire(timer.in_turn(watermark), address)
 
-    def fire(self, times):
+    def fire(self, times, address="0"):
         for due in times:
             self.firings += 1
-            self._keep(self.dofn.on_timer(due, **self.cells, timer=self.timer))
+            self._call(self.dofn.on_timer, address, address, due)
 
-    def stored_bytes(self):
-        return sum(len(value) for cell in self.cells.values() for value in cell.values)
+    def saved(self):
+        """What a bundle that fails is rolled back to."""
+        outputs = (
+            {name: list(each) for name, each in at.items()} for at in (self.out, self.stamps)
+        )
+        return pickle.dumps((self.state, self.timers)), *outputs
+
+    def roll_back(self, saved):
+        cells, out, stamps = saved
+        self.state, self.timers = pickle.loads(cells)
+        self.out, self.stamps = defaultdict(list, out), defaultdict(list, stamps)
+
+    def total(self, measure, *names):
+        cells = (cell for each in self.state.values() for cell in each.items())
+        return sum(measure(cell) for name, cell in cells if name in names or not names)
+
+    def stored_bytes(self, *names):
+        return self.total(lambda cell: sum(map(len, cell.values)), *names)
+
+    def written(self, *names):
+        return self.total(lambda cell: sum(cell.writes), *names)
+
+    def read(self, *names):
+        return self.total(lambda cell: cell.bytes_read, *names)
+
+    def _call(self, method, address, *arguments):
+        real, residents.RESIDENTS = residents.RESIDENTS, self.process
+        try:
+            self._keep(method(*arguments, **self.state[address], timer=self.timers[address]))
+        finally:
+            residents.RESIDENTS = real
 
     def _keep(self, outputs):
         for output in outputs:
@@ -111,3 +149,40 @@ class OneKey:
             name, stamped = (output.tag, output.value) if tagged else ("predictions", output)
             self.out[name].append(stamped.value)
             self.stamps[name].append(float(stamped.timestamp))
+
+
+class FleetWorker(Worker):
+    """The two steps of `LearnPerKey` on a stream. A call of `send` is one bundle."""
+
+    def __init__(self, model=None, **options):
+        super().__init__(None)
+        self.update(model, **options)
+
+    def update(self, model=None, **options):
+        """Run another job on the same state."""
+        model = model or RobustLinearRegression()
+        transform = LearnPerKey(model, **{"target": "y", "features": FEATURES, **options})
+        _, shards, memory = transform._layout
+        self.pack = PackRowsFn(transform._options, shards, pooled=False)
+        self.dofn = ShardFn(Learner(transform._options), shards, memory)
+
+    def send(self, events):
+        self.pack.start_bundle()
+        for key, time, row in events:
+            self._keep(
+                self.pack.process((key, row), windowed_value.create(0, round(time * 1e6), ()))
+            )
+        for packed in self.pack.finish_bundle():
+            if isinstance(packed, TaggedOutput):
+                self._keep([packed])
+            else:
+                self.deliver(packed.value, packed.timestamp)
+
+
+class OneShard(FleetWorker):
+    def __init__(self, model=None, **options):
+        super().__init__(model, **options, shards=1)
+
+    @property
+    def timer(self):
+        return self.timers["0"]

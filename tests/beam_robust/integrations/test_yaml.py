@@ -9,6 +9,7 @@ from apache_beam.yaml import main, yaml_provider
 from apache_beam.yaml.yaml_transform import YamlTransform
 
 from river_ext import RobustLinearRegression, RobustLogisticRegression, TopKFilter
+from tests.beam_robust.fleet.streams import bare
 from tests.beam_robust.integrations.turbines import FEATURES, GLITCH, observe, readings
 from tests.beam_robust.runners import run
 
@@ -127,7 +128,7 @@ def test_a_classifier_with_a_filter_and_no_key():
     )
     assert by_time(found.predictions) == [verdict.prediction for verdict in verdicts]
     [saved] = found.models
-    assert (saved.key, json.loads(saved.snapshot)) == ("all", expected.to_dict())
+    assert bare([(saved.key, json.loads(saved.snapshot))]) == [("all", expected.to_dict())]
 
 
 def test_keys_are_clustered_apart_and_become_text():

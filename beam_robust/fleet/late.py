@@ -1,0 +1,49 @@
+"""Rows that come after their key has learned up to their time. They are judged all the same."""
+
+import numpy as np
+
+from river_ext.linear.encoding import numbers
+from river_ext.monitor.tracker import lone_alert
+
+from .. import incidents
+from ..blocks.block import Block
+from ..keyed.machine import Step
+from ..keyed.table import Table
+from . import outlet
+from .options import Options
+from .records import Late, Outlier
+
+# The model is no longer the one that the row would have met, so only a gross error is news.
+_GROSS = 10.0
+_QUIET = 3_600_000_000  # A key's late rows within this time of each other raise one alert.
+
+
+def tell(
+    table: Table,
+    block: Block,
+    places: np.ndarray,
+    columns: outlet.Columns,
+    slack: np.ndarray,
+    step: Step,
+    options: Options,
+) -> None:
+    """`slack` is how far each row's prediction may be off for its being out of turn."""
+    block, columns, valid = outlet.valid_rows(block, columns, step, options)
+    places, slack = places[valid], slack[valid]
+    reason = np.full(len(block), "the key has already learned up to this time", object)
+    outlet.emit(Late, block, {**columns, "reason": reason}, step, options)
+    step.counts["late"] += len(block)
+
+    actual, expected = numbers(block.column(options.target)), numbers(columns["prediction"])
+    with np.errstate(invalid="ignore"):
+        gross = (columns["score"] > _GROSS) & ~(abs(actual - expected) < slack)
+    if not options.rows_are_new:  # The run before has told of those that it had.
+        gross &= block.times > table["resumed"][places]
+    outlet.emit(Outlier, *outlet.where(gross, block, columns), step, options)
+    for row in np.flatnonzero(gross & options.monitor).tolist():
+        place, moment = places[row], int(block.times[row])
+        if abs(moment - int(table["warned"][place])) > _QUIET:
+            table["warned"][place] = moment
+            found = (each[row] for each in (columns["score"], columns["feature"], actual, expected))
+            told = lone_alert(table.keys[place], moment / 1e6, table["shown"][place] / 1e6, *found)
+            incidents.emit(told, step, options.columnar)
