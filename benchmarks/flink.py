@@ -20,13 +20,16 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_robust import LearnPerKey
 from beam_robust.streams import ReadJsonFromKafka
-from benchmarks.fleet import FEATURES, START, Load, PickledRiverFn, on_rows, warm_up
+from benchmarks.fleet import FEATURES, Load, PickledRiverFn, on_rows, warm_up
 from river_ext import RobustLinearRegression
 from tests.engine import topics
 from tests.engine.flink import Flink
 from tests.engine.services import KAFKA, kafka_broker, wait_for
 
-BACKLOG, LIVE = Load(1_200_000, keys=100), Load(12_000, keys=100)
+BACKLOG_ROWS, LIVE_SECONDS = 1_200_000, 100
+LIVE_RATES = {100: 100, 20_000: 8_000}  # Rows a second, by the number of keys.
+# With many keys the peers would take most of an hour, so they are timed on this much.
+PEER_ROWS = 200_000
 TUNING = ["--checkpointing_interval=10000", "--max_cache_memory_usage_mb=200"]
 BUNDLES = {
     "backlog": ["--max_bundle_size=100000", "--max_bundle_time_mills=1000"],
@@ -78,52 +81,64 @@ def submit(job: int, topic: str, log: str, beam_args: list[str]) -> None:
         _ = list(JOBS.values())[job](pairs) | "Out" >> beam.ParDo(_TallyFn(f"{log}.out"))
 
 
-def send(topic: str, load: Load, first: float) -> None:
-    """Stamp the rows from `first` on, and send each no sooner than its time."""
-    producer = topics.producer()
-    for index, row in enumerate(load.table().to_pylist()):
-        stamp = first + row["time"] - START
-        if (wait := stamp - time.time()) > 0:
+def send(topic: str, load: Load, first: float, rate: int) -> None:
+    """Stamp the rows from `first` on, so many a second, and send each no sooner than its time."""
+    producer, rows = topics.producer(), load.table().to_batches(10_000)
+    for index, row in enumerate(row for batch in rows for row in batch.to_pylist()):
+        stamp = first + index / rate
+        if (wait := stamp - time.time()) > 0.01:
             time.sleep(wait)
         partition = index % topics.PARTITIONS
         producer.produce(topic, json.dumps(row), partition=partition, timestamp=int(1000 * stamp))
     producer.flush()
 
 
-def run(flink: Flink, job: int, topic: str) -> tuple[np.ndarray, np.ndarray]:
-    """The tallies of the bundles in and out, once every row is out."""
-    name, load = f"{topic}-{job}", LIVE if topic == "live" else BACKLOG
-    log = flink.folder / name
+def run(
+    flink: Flink, job: int, topic: str, rows: int, feed: Callable[[], None] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The tallies of the bundles in and out, once so many rows are out."""
+    log = flink.folder / f"{topic}-{job}"
     command = [sys.executable, "-m", __spec__.name, f"--job={job}", f"--topic={topic}"]
-    with flink.job(name, *command, f"--log={log}", *TUNING, *BUNDLES[topic]) as running:
+    bundles = BUNDLES["live" if feed else "backlog"]
+    with flink.job(log.name, *command, f"--log={log}", *TUNING, *bundles) as running:
 
         def done() -> bool:
             running.check_never_failed()
             out = log.with_suffix(".out")
             written = out.exists() and out.stat().st_size > 0  # A worker creates it, then writes.
-            return written and np.loadtxt(out, ndmin=2)[:, 2].sum() >= load.rows
+            return written and np.loadtxt(out, ndmin=2)[:, 2].sum() >= rows
 
-        if load is LIVE:
+        if feed:
             running.wait_for_checkpoint()
-            send(topic, load, time.time())
-        wait_for(done, "every row", seconds=900)
+            feed()
+        wait_for(done, "the rows", seconds=900)
     return np.loadtxt(f"{log}.in", ndmin=2), np.loadtxt(f"{log}.out", ndmin=2)
 
 
-def rows_a_second(flink: Flink, job: int) -> float:
-    taken, given = run(flink, job, "backlog")
-    return float(BACKLOG.rows / (given[:, 1].max() - taken[:, 0].min()))
+def backlog_speeds(flink: Flink, keys: int) -> Iterator[float]:
+    """Each key has sent a row a second."""
+    topics.create(topic := f"backlog{keys}")
+    send(topic, Load(BACKLOG_ROWS, keys), time.time() - BACKLOG_ROWS / keys - 600, keys)
+    for job in range(len(JOBS)):
+        is_slow = keys > 100 and job < list(JOBS.values()).index(learn)
+        taken, given = run(flink, job, topic, PEER_ROWS if is_slow else BACKLOG_ROWS)
+        yield float(given[:, 2].sum() / (given[:, 1].max() - taken[:, 0].min()))
 
 
-def live_delays(flink: Flink) -> np.ndarray:
-    """How old the first row of each bundle is when it comes out, in the second half of the run."""
-    _, given = run(flink, list(JOBS.values()).index(learn), "live")
-    passed, _, _, event_time = given[given[:, 3] > (given[0, 3] + given[-1, 3]) / 2].T
-    return np.asarray(passed - event_time)
+def live(flink: Flink, keys: int, rate: int) -> tuple[float, float, float]:
+    """In the second half: rows out a second, and the median and most age of a bundle's first."""
+    topics.create(topic := f"live{keys}")
+    load, job = Load(rate * LIVE_SECONDS, keys), list(JOBS.values()).index(learn)
+    _, given = run(flink, job, topic, load.rows, lambda: send(topic, load, time.time(), rate))
+    since = given[:, 1] - given[:, 3].min()
+    passed, _, counts, event_time = given[(since > LIVE_SECONDS / 2) & (since <= LIVE_SECONDS)].T
+    ages = passed - event_time
+    return counts.sum() / (LIVE_SECONDS / 2), float(np.median(ages)), ages.max()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--keys", type=int, nargs="+", choices=LIVE_RATES, default=LIVE_RATES)
     parser.add_argument("--job", type=int, help=argparse.SUPPRESS)
     parser.add_argument("--topic", help=argparse.SUPPRESS)
     parser.add_argument("--log", help=argparse.SUPPRESS)
@@ -138,14 +153,17 @@ def main() -> None:
         Flink(Path(name)) as flink,
     ):
         flink.start()
-        topics.create("backlog", "live")
-        send("backlog", BACKLOG, time.time() - BACKLOG.rows / BACKLOG.keys - 60)
-        speeds = [rows_a_second(flink, job) for job in range(len(JOBS))]
-        delays = live_delays(flink)
-    print("| On Flink | Rows a second |\n|---|---:|")
-    for title, speed in zip(JOBS, speeds, strict=True):
-        print(f"| {title} | {speed:,.0f} ({speed / speeds[0]:.1f}×) |")
-    print(f"\nLive delay: median {np.median(delays):.1f} s, most {delays.max():.1f} s")
+        print(
+            "| Rows a second from a backlog | " + " | ".join(JOBS) + " |\n|---" + "|--:" * 4 + "|"
+        )
+        for keys in args.keys:
+            *_, source = speeds = list(backlog_speeds(flink, keys))
+            cells = (f"{speed:,.0f} ({speed / source:.0%})" for speed in speeds)
+            print(f"| {keys:,} keys | {' | '.join(cells)} |", flush=True)
+        print("\n| Live | Offered a second | Out | Median delay | Most |\n|---" + "|--:" * 4 + "|")
+        for keys in args.keys:
+            out, median, most = live(flink, keys, rate := LIVE_RATES[keys])
+            print(f"| {keys:,} keys | {rate:,} | {out:,.0f} | {median:.1f} s | {most:.1f} s |")
 
 
 if __name__ == "__main__":
