@@ -37,7 +37,6 @@ class Load:
 
     rows: int
     keys: int
-    streaming: bool = False
 
     def table(self) -> pa.Table:
         rng = np.random.default_rng(0)
@@ -117,7 +116,7 @@ def cpu_seconds(job: Job, load: Load) -> float:
     """The time to build and run the whole pipeline, which must put out every row."""
     gc.collect()
     start = time.process_time()
-    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([], streaming=load.streaming))
+    pipeline = beam.Pipeline("FnApiRunner", PipelineOptions([]))
     _ = job(pipeline, load) | "Count" >> beam.ParDo(_CountFn())
     result = pipeline.run()
     result.wait_until_finish()

@@ -14,7 +14,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, PortableOption
 
 # Beam cuts a longer label short, and two steps may then share it.
 _TRANSFORM_ID = re.compile(rb"(ref_AppliedPTransform_[\w-]{1,77})_\d+")
-_GLOBAL_WINDOW = re.compile(b"\x03//")  # It follows the key of each value.
+_GLOBAL_WINDOW = re.compile(b"\x03//\x03")  # Each value has it, after its key and the key's size.
 _BLOCK, _LONGEST_KEY = 64 << 20, 4096
 
 
@@ -75,7 +75,7 @@ def keys(pipeline: beam.Pipeline) -> list[str]:
     """The Beam keys that have state in any step, and perhaps a few that have none."""
     found = set()
     for block in itertools.chain(*_files(pipeline, "*")):
-        for end in (match.start() for match in _GLOBAL_WINDOW.finditer(block)):
+        for end in (m.start() - n for m in _GLOBAL_WINDOW.finditer(block) for n in (1, 2)):
             for length in range(1, min(end, _LONGEST_KEY)):
                 if not 32 <= block[end - length] < 127:
                     break
