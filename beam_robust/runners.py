@@ -1,9 +1,13 @@
 """The settings without which runners lose rows."""
 
 import argparse
+import copy
+from unittest import mock
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
+from apache_beam.runners.direct.direct_runner import SwitchingDirectRunner
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
 
 
 class _CheckpointOptions(PipelineOptions):
@@ -24,11 +28,18 @@ def prevent_lost_rows(pipeline: beam.Pipeline) -> None:
 
 def refuse_early_timers(pipeline: beam.Pipeline, what: str) -> None:
     """For state that a timer clears (Beam issue 35090), or outputs that it sends to a shuffle."""
-    if type(pipeline.runner).__name__ == "FnApiRunner":
-        raise ValueError(
-            f"{what} cannot be used on a stream with FnApiRunner, which fires timers before "
-            "the watermark has reached them and can drop state and rows; use Prism or Flink"
-        )
+    refusal = ValueError(
+        f"{what} cannot be used on a stream with FnApiRunner, which fires timers before the "
+        "watermark has reached them and can drop state and rows; use Prism or Flink. "
+        "DirectRunner falls back to FnApiRunner when it cannot start Prism"
+    )
+    if isinstance(pipeline.runner, FnApiRunner):
+        raise refusal
+    if isinstance(pipeline.runner, SwitchingDirectRunner):
+        # It chooses only when it runs, and Beam has no option against the fallback.
+        refuse = mock.patch.object(FnApiRunner, "run_pipeline", mock.Mock(side_effect=refusal))
+        pipeline.runner = runner = copy.copy(pipeline.runner)
+        runner.run_pipeline = refuse(runner.run_pipeline)
 
 
 def _stop_timed_flushes(pipeline: beam.Pipeline) -> None:
@@ -37,8 +48,6 @@ def _stop_timed_flushes(pipeline: beam.Pipeline) -> None:
     Only worker threads and processes are fed that way, and Beam has no option for it.
     """
     if pipeline.options.view_as(DirectOptions).direct_running_mode != "in_memory":
-        from apache_beam.runners.portability.fn_api_runner import worker_handlers
-
         worker_handlers.DATA_BUFFER_TIME_LIMIT_MS = 0
 
 
