@@ -18,10 +18,9 @@ from river_ext import RobustLogisticRegression
 
 
 def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
+    options = {"time": "at", "group": args.group, "log_append_time": args.log_append_time}
     shown, clicks = (
-        pipeline
-        | f"Read {name}"
-        >> ReadJsonFromKafka(args.servers, topic, time="at", log_append_time=args.log_append_time)
+        pipeline | f"Read {name}" >> ReadJsonFromKafka(args.servers, topic, **options)
         for name, topic in [("shown", args.shown), ("clicks", args.clicks)]
     )
     requests = shown.rows | "Key" >> beam.WithKeys(lambda row: row.get("user"))
@@ -37,8 +36,12 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
         max_delay=args.max_delay,
     )
     invalid = (shown.invalid, clicks.invalid, fleet.invalid) | "AllInvalid" >> beam.Flatten()
-    for name, records in (fleet._asdict() | {"invalid": invalid}).items():
-        _ = records | f"Write {name}" >> WriteJsonToKafka(args.servers, f"{args.shown}.{name}")
+    unsent = [
+        records | f"Write {name}" >> WriteJsonToKafka(args.servers, f"{args.shown}.{name}")
+        for name, records in (fleet._asdict() | {"invalid": invalid}).items()
+    ]
+    write = WriteJsonToKafka(args.servers, f"{args.shown}.invalid")
+    _ = unsent | "AllUnsent" >> beam.Flatten() | "Write unsent" >> write
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -46,6 +49,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--servers", required=True, help="the brokers, as host:port")
     parser.add_argument("--shown", required=True, help="the topic of offers that were shown")
     parser.add_argument("--clicks", required=True, help="the topic of clicks")
+    parser.add_argument("--group", help="a consumer group, whose offsets a new job goes on from")
     parser.add_argument("--log-append-time", action="store_true", help="if the topics have that")
     parser.add_argument("--wait", type=float, default=1800, help="seconds to wait for a click")
     parser.add_argument("--lateness", type=float, default=5, help="seconds to wait for a message")

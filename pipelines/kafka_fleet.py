@@ -8,6 +8,7 @@ record that has an `alert_at` and is `open` is one to page on.
 """
 
 import argparse
+from datetime import datetime
 from typing import Any
 
 import apache_beam as beam
@@ -24,7 +25,10 @@ def status_count(count: tuple[str, int], window: Any = beam.DoFn.WindowParam) ->
 
 
 def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
-    messages = pipeline | "Read" >> ReadJsonFromKafka(args.servers, args.topic, time="at")
+    read = ReadJsonFromKafka(
+        args.servers, args.topic, start=args.start or "earliest", group=args.group, time="at"
+    )
+    messages = pipeline | "Read" >> read
     windows = FixedWindows(args.window)
 
     fleet = (
@@ -63,14 +67,20 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
         "unclustered": report.invalid,
     }
     del outputs["open_alerts"]  # A stream has none.
-    for name, records in outputs.items():
-        _ = records | f"Write {name}" >> WriteJsonToKafka(args.servers, f"{args.topic}.{name}")
+    unsent = [
+        records | f"Write {name}" >> WriteJsonToKafka(args.servers, f"{args.topic}.{name}")
+        for name, records in outputs.items()
+    ]
+    write = WriteJsonToKafka(args.servers, f"{args.topic}.invalid")
+    _ = unsent | "AllUnsent" >> beam.Flatten() | "Write unsent" >> write
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--servers", required=True, help="the brokers, as host:port")
     parser.add_argument("--topic", required=True, help="the topic of readings")
+    parser.add_argument("--start", type=datetime.fromisoformat, help="a time to read from")
+    parser.add_argument("--group", help="a consumer group, whose offsets a new job goes on from")
     parser.add_argument("--lateness", type=float, default=60, help="seconds to wait for a row")
     parser.add_argument("--max-delay", type=float, default=10, help="seconds between updates")
     parser.add_argument("--snapshot-every", type=float, default=3600, help="seconds")

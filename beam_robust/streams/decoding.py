@@ -2,18 +2,21 @@
 
 import codecs
 import datetime
+import functools
 import reprlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 import apache_beam as beam
 import jiter
-from apache_beam.transforms.window import TimestampedValue
+import pyarrow as pa
+from apache_beam.transforms.window import GlobalWindow
 from apache_beam.typehints.decorators import IOTypeHints
+from apache_beam.utils import windowed_value
 from apache_beam.utils.timestamp import Timestamp
 
-from beam_robust.rows import Invalid, RowError
+from beam_robust.rows import EVENT_TIME, Invalid, RowError, column_name
 
 TimeUnit = Literal["s", "ms", "us"]
 
@@ -21,16 +24,23 @@ TimeUnit = Literal["s", "ms", "us"]
 MAX_MESSAGE_BYTES = 256 * 1024
 MAX_QUOTED_BYTES = 64 * 1024
 
+counter = functools.partial(beam.metrics.Metrics.counter, "beam_robust.streams")
+
+_BATCH_BYTES = 4 << 20
+_WINDOWS = (GlobalWindow(),)
+_COLUMN_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
 _MICROS_PER_UNIT = {"s": 10**6, "ms": 10**3, "us": 1}
-_FIRST_TIME = Timestamp.from_rfc3339("0001-01-01T00:00:00Z")
-_LAST_TIME = Timestamp.from_rfc3339("9999-01-01T00:00:00Z")
+_EPOCH, _MICROSECOND = datetime.datetime.fromtimestamp(0, datetime.UTC), datetime.timedelta(0, 0, 1)
+_FIRST_TIME = Timestamp.from_rfc3339("0001-01-01T00:00:00Z").micros
+_LAST_TIME = Timestamp.from_rfc3339("9999-01-01T00:00:00Z").micros
 
 
 class Messages(NamedTuple):
     """What a source gives. Each message is in exactly one of the two.
 
     Attributes:
-        rows: Dicts, each stamped with its event time.
+        rows: Dicts, each stamped with its event time. With `columns`, Arrow record batches, each
+            stamped with its earliest row's.
         invalid: `Invalid` records, whose `row` is the message as text.
     """
 
@@ -46,26 +56,23 @@ class GivesMessages(beam.PTransform):
         return IOTypeHints.empty()
 
 
+def _parse(payload: bytes) -> dict[str, Any]:
+    try:
+        # Unlike `json`, jiter refuses lone surrogates and deep nesting, which break Beam's coders.
+        row = jiter.from_json(payload)
+    except ValueError as error:
+        raise RowError(f"the message is not JSON: {error}") from None
+    if not isinstance(row, dict):
+        raise RowError("the message is not a JSON object")
+    return row
+
+
 class DecodeJson(GivesMessages):
     """Decodes payloads that carry the broker's timestamp. The sources describe the options."""
 
-    def __init__(
-        self,
-        *,
-        time: str | None,
-        time_unit: TimeUnit,
-        max_future: float | None,
-        max_age: float | None,
-    ) -> None:
+    def __init__(self, **options: Any) -> None:
         super().__init__()
-        if time is not None and not isinstance(time, str):
-            raise TypeError(f"time must be the name of a field, not {time!r}")
-        if time_unit not in _MICROS_PER_UNIT:
-            raise ValueError(f"time_unit must be 's', 'ms' or 'us', not {time_unit!r}")
-        for name, seconds in [("max_future", max_future), ("max_age", max_age)]:
-            if seconds is not None and not seconds >= 0:
-                raise ValueError(f"{name} must be None or at least 0 seconds, not {seconds!r}")
-        self._decode = _DecodeJsonFn(time, time_unit, max_future, max_age)
+        self._decode = _DecodeJsonFn(**options)
 
     def expand(self, payloads: beam.PCollection) -> Messages:
         outputs = payloads | "Decode" >> beam.ParDo(self._decode).with_outputs(
@@ -75,77 +82,115 @@ class DecodeJson(GivesMessages):
 
 
 class _DecodeJsonFn(beam.DoFn):
+    """Times are whole microseconds here, since a Timestamp costs more to build than a row."""
+
     def __init__(
-        self, field: str | None, unit: TimeUnit, max_future: float | None, max_age: float | None
+        self,
+        time: str | None = None,
+        time_unit: TimeUnit = "s",
+        max_future: float | None = None,
+        max_age: float | None = None,
+        columns: Mapping[str, type] | None = None,
+        parse: Callable[[bytes], Any] = _parse,
     ) -> None:
-        self._field = field
-        self._unit = unit
-        self._max_future = max_future
-        self._max_age = max_age
-        self._rows = beam.metrics.Metrics.counter("beam_robust.streams", "rows")
-        self._invalid = beam.metrics.Metrics.counter("beam_robust.streams", "invalid")
+        if time_unit not in _MICROS_PER_UNIT:
+            raise ValueError(f"time_unit must be 's', 'ms' or 'us', not {time_unit!r}")
+        for name, seconds in [("max_future", max_future), ("max_age", max_age)]:
+            if seconds is not None and not seconds >= 0:
+                raise ValueError(f"{name} must be None or at least 0 seconds, not {seconds!r}")
+        self._field = None if time is None else column_name("time", time)
+        self._unit, self._max_future, self._max_age = time_unit, max_future, max_age
+        self._parse, self._columns, self._time_column = parse, columns, time or "event_time"
+        if columns is not None and not (
+            isinstance(columns, Mapping)
+            and all(kind in _COLUMN_TYPES for kind in columns.values())
+            and self._time_column not in columns
+        ):
+            raise ValueError("columns must be a dict of str, float, int or bool, without the time")
 
-    def process(
-        self, payload: bytes | None, stamp: Any = beam.DoFn.TimestampParam
-    ) -> Iterator[Any]:
-        now = Timestamp.of(time.time())
+    def start_bundle(self) -> None:
+        self._rows: list[dict[str, Any]] = []
+        self._count = self._bytes = 0
+
+    def process(self, payload: Any, stamped: Any = beam.DoFn.WindowedValueParam) -> Iterable[Any]:
+        now, micros = time.time_ns() // 1000, stamped.timestamp_micros
         # A dead letter stamped in the future would never leave a window.
-        sent = min(stamp, now)
+        sent = min(micros, now)
+        if micros - now > 60e6:  # It has moved its partition's watermark to the present.
+            counter("stamped_ahead").inc()
         try:
-            row = _parse(payload)
-            event_time = stamp if self._field is None else _read_time(row, self._field, self._unit)
-            self._check_time(event_time, sent, now)
+            if not payload:
+                raise RowError("the message is empty")
+            if len(payload) > MAX_MESSAGE_BYTES:
+                raise RowError(f"the message is over the limit of {MAX_MESSAGE_BYTES:,} bytes")
+            row = self._parse(payload.removeprefix(codecs.BOM_UTF8))
+            if self._field is not None:
+                micros = _read_time(row, self._field, self._unit)
+            if self._max_future is not None and micros - now > self._max_future * 1e6:
+                raise RowError(f"the time is more than {self._max_future:g} s ahead of the clock")
+            if self._max_age is not None and sent - micros > self._max_age * 1e6:
+                raise RowError(f"the row was more than {self._max_age:g} s old when it was sent")
+            if self._columns is not None:
+                row = {name: _cell(row, name, kind) for name, kind in self._columns.items()}
         except RowError as error:
-            self._invalid.inc()
-            text = (payload or b"")[:MAX_QUOTED_BYTES].decode(errors="backslashreplace")
-            letter = Invalid(None, sent, str(error), text)
-            yield beam.pvalue.TaggedOutput("invalid", TimestampedValue(letter, sent))
-        else:
-            self._rows.inc()
-            yield TimestampedValue(row, event_time)
+            counter("invalid").inc()
+            letter = Invalid(None, Timestamp(micros=sent), str(error), quoted(payload or b""))
+            return [beam.TaggedOutput("invalid", windowed_value.create(letter, sent, _WINDOWS))]
+        self._count += 1
+        if self._columns is None:
+            return [windowed_value.create(row, micros, _WINDOWS)]
+        row[self._time_column] = micros
+        self._rows.append(row)
+        self._bytes += len(payload)
+        return self.finish_bundle() if self._bytes >= _BATCH_BYTES else ()
 
-    def _check_time(self, event_time: Timestamp, sent: Timestamp, now: Timestamp) -> None:
-        if self._max_future is not None and float(event_time - now) > self._max_future:
-            raise RowError(f"the time is more than {self._max_future:g} s ahead of the clock")
-        if self._max_age is not None and float(sent - event_time) > self._max_age:
-            raise RowError(f"the row was more than {self._max_age:g} s old when it was sent")
-
-
-def _parse(payload: bytes | None) -> dict[str, Any]:
-    if not payload:
-        raise RowError("the message is empty")
-    if len(payload) > MAX_MESSAGE_BYTES:
-        raise RowError(f"the message is over the limit of {MAX_MESSAGE_BYTES:,} bytes")
-    try:
-        # Unlike `json`, jiter refuses lone surrogates and deep nesting, which break Beam's coders.
-        row = jiter.from_json(payload.removeprefix(codecs.BOM_UTF8))
-    except ValueError as error:
-        raise RowError(f"the message is not JSON: {error}") from None
-    if not isinstance(row, dict):
-        raise RowError("the message is not a JSON object")
-    return row
+    def finish_bundle(self) -> Iterable[Any]:
+        counter("rows").inc(self._count)
+        rows, types = self._rows, {n: _COLUMN_TYPES[k] for n, k in (self._columns or {}).items()}
+        self.start_bundle()
+        if rows:
+            schema = pa.schema(types | {self._time_column: EVENT_TIME})
+            earliest = min(row[self._time_column] for row in rows)
+            yield windowed_value.create(
+                pa.RecordBatch.from_pylist(rows, schema), earliest, _WINDOWS
+            )
 
 
-def _read_time(row: dict[str, Any], field: str, unit: TimeUnit) -> Timestamp:
+def quoted(payload: bytes) -> str:
+    """The start of a message, as text for a dead letter."""
+    return payload[:MAX_QUOTED_BYTES].decode(errors="backslashreplace")
+
+
+def _cell(row: dict[str, Any], name: str, kind: type) -> Any:
+    """Arrow would fail a whole batch for one value, or cut 1.5 down to 1."""
+    value = row.get(name)
+    if type(value) is int:
+        if kind in (int, float) and abs(value) < 2**63:
+            return kind(value)
+    elif value is None or type(value) is kind:
+        return value
+    raise RowError(f"{name!r} holds {reprlib.repr(value)}, which does not fit {kind.__name__}")
+
+
+def _read_time(row: dict[str, Any], field: str, unit: TimeUnit) -> int:
     value = row.get(field)
     if value is None:
         raise RowError(f"the time field {field!r} is missing")
     try:
-        event_time = _to_timestamp(str(value), unit)
+        micros = _to_micros(value if type(value) is float else str(value), unit)
     except (ValueError, OverflowError):
         raise RowError(
             f"the time field {field!r} holds {reprlib.repr(value)}, "
             "which is neither ISO 8601 nor a Unix time"
         ) from None
-    if not _FIRST_TIME <= event_time <= _LAST_TIME:
+    if not _FIRST_TIME <= micros <= _LAST_TIME:
         raise RowError(f"the time field {field!r} is out of range for time_unit={unit!r}")
-    return event_time
+    return micros
 
 
-def _to_timestamp(text: str, unit: TimeUnit) -> Timestamp:
+def _to_micros(value: str | float, unit: TimeUnit) -> int:
     try:
-        return Timestamp(micros=round(float(text) * _MICROS_PER_UNIT[unit]))
+        return round(float(value) * _MICROS_PER_UNIT[unit])
     except ValueError:
-        moment = datetime.datetime.fromisoformat(text)
-    zoned = moment.replace(tzinfo=moment.tzinfo or datetime.UTC)
-    return Timestamp.from_utc_datetime(zoned.astimezone(datetime.UTC))
+        moment = datetime.datetime.fromisoformat(str(value))
+    return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) // _MICROSECOND

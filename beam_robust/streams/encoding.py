@@ -1,13 +1,19 @@
-"""Records as JSON text."""
+"""Records as JSON text, and as messages."""
 
 import datetime
 import json
+import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import apache_beam as beam
 import numpy as np
+import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
+
+from ..rows import Invalid
+from .decoding import counter, quoted
 
 
 def to_json(record: Any) -> str:
@@ -29,8 +35,35 @@ def to_message(record: Any) -> tuple[bytes | None, bytes]:
         record = {"key": record[0], "value": record[1]}
     key = record.get("key") if isinstance(record, Mapping) else getattr(record, "key", None)
     if key is not None:
-        key = (key if isinstance(key, str) else to_json(key)).encode()
-    return key, to_json(record).encode()
+        key = (key if isinstance(key, str) else to_json(key)).encode(errors="backslashreplace")
+    return key, to_json(record).encode(errors="backslashreplace")
+
+
+def encoded(records: beam.PCollection, limit: int, *, keyed: bool) -> tuple[Any, beam.PCollection]:
+    """The messages, and an `Invalid` for each record that the broker would refuse for ever."""
+    encode = beam.FlatMap(_to_messages, limit, keyed)
+    encode = encode.with_output_types(tuple[bytes | None, bytes] if keyed else bytes)
+    messages = records | "Encode" >> encode
+    # `with_outputs` would rename the messages, by which Flink finds the writer in a savepoint.
+    unsent = beam.PCollection(records.pipeline, "unsent", Any, is_bounded=records.is_bounded)
+    unsent.producer = messages.producer
+    unsent.producer.add_output(unsent, "unsent")
+    return messages, unsent
+
+
+def _to_messages(
+    element: Any, limit: int, keyed: bool, time: Any = beam.DoFn.TimestampParam
+) -> Iterator[Any]:
+    for record in element.to_pylist() if isinstance(element, pa.RecordBatch) else [element]:
+        key, payload = to_message(record)
+        if (size := len(key or b"") + len(payload)) <= limit:
+            yield (key, payload) if keyed else payload
+        else:
+            reason = f"a message of {size:,} bytes is over the limit of {limit:,}"
+            logging.getLogger(__name__).warning("Not sent: %s", reason)
+            counter("unsent").inc()
+            letter = Invalid(quoted(key) if key else None, time, reason, quoted(payload))
+            yield beam.TaggedOutput("unsent", letter)
 
 
 def _plain(value: Any) -> Any:

@@ -1,12 +1,14 @@
 """JSON in and out of Google Cloud Pub/Sub. Running these needs `beam-robust[gcp]`."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import apache_beam as beam
 from apache_beam.io.gcp.pubsub import ReadFromPubSub, WriteToPubSub
 
 from .decoding import DecodeJson, GivesMessages, Messages, TimeUnit
-from .encoding import to_message
+from .encoding import encoded
+
+_MAX_PUBLISHED_BYTES = 9_990_000  # A request takes 10 MB, with its envelope.
 
 
 class ReadJsonFromPubSub(GivesMessages):
@@ -16,13 +18,10 @@ class ReadJsonFromPubSub(GivesMessages):
 
     Args:
         subscription: As `projects/PROJECT/subscriptions/NAME`.
-        time: The field with the event time: ISO 8601 text (UTC if it has no zone) or a Unix time.
-            By default, the event time is the publish time.
-        time_unit: The unit of Unix times: `"s"`, `"ms"` or `"us"`.
-        max_future: A row stamped more than this many seconds ahead of the clock is invalid.
-        max_age: A row stamped more than this many seconds before it was published is invalid.
         id_label: An attribute that the publisher sets to a unique id. Dataflow then drops a
             message that is published again within ten minutes. Other runners do not support it.
+
+    The other options are those of `ReadJsonFromKafka`, with the publish time as the record's.
 
     Example:
         >>> read = ReadJsonFromPubSub("projects/windfarm/subscriptions/readings", time="at")
@@ -36,12 +35,13 @@ class ReadJsonFromPubSub(GivesMessages):
         time_unit: TimeUnit = "s",
         max_future: float | None = 86400.0,
         max_age: float | None = None,
+        columns: Mapping[str, type] | None = None,
         id_label: str | None = None,
     ) -> None:
         super().__init__()
         self._read = ReadFromPubSub(subscription=subscription, id_label=id_label)
         self._decode = DecodeJson(
-            time=time, time_unit=time_unit, max_future=max_future, max_age=max_age
+            time=time, time_unit=time_unit, max_future=max_future, max_age=max_age, columns=columns
         )
 
     def expand(self, begin: beam.pvalue.PBegin) -> Messages:
@@ -51,7 +51,7 @@ class ReadJsonFromPubSub(GivesMessages):
 class WriteJsonToPubSub(beam.PTransform):
     """Publishes each record as `to_json` gives it, at least once.
 
-    A `(key, value)` pair, such as a model's snapshot, is written as an object with those two names.
+    It takes and gives what `WriteJsonToKafka` does. The limit of a message is 10 MB.
 
     Args:
         topic: As `projects/PROJECT/topics/NAME`.
@@ -64,10 +64,7 @@ class WriteJsonToPubSub(beam.PTransform):
         super().__init__()
         self._write = WriteToPubSub(topic)
 
-    def expand(self, records: beam.PCollection) -> Any:
-        return records | "Encode" >> beam.Map(_to_payload) | "Write" >> self._write
-
-
-def _to_payload(record: Any) -> bytes:
-    _, payload = to_message(record)
-    return payload
+    def expand(self, records: beam.PCollection) -> beam.PCollection:
+        messages, unsent = encoded(records, _MAX_PUBLISHED_BYTES, keyed=False)
+        _ = messages | "Write" >> self._write
+        return unsent

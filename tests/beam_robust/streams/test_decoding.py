@@ -1,5 +1,6 @@
 import json
 import time
+from datetime import UTC, datetime
 
 import apache_beam as beam
 import pytest
@@ -7,8 +8,12 @@ from apache_beam.transforms.window import TimestampedValue
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from beam_robust import LearnPerKey
+from beam_robust.streams import decoding
 from beam_robust.streams.decoding import MAX_MESSAGE_BYTES, MAX_QUOTED_BYTES, DecodeJson
+from river_ext import RobustLinearRegression
 from tests.beam_robust import runners
+from tests.beam_robust.fleet import streams
 
 SENT = 1_700_000_100
 MOMENT = 1_700_000_000  # 2023-11-14T22:13:20Z
@@ -104,6 +109,14 @@ def test_a_dead_letter_is_never_stamped_in_the_future():
     assert stamp <= time.time()
 
 
+def counts(run):
+    return {each.key.metric.name: each.result for each in run.result.metrics().query()["counters"]}
+
+
+def test_a_message_that_the_broker_stamped_ahead_is_counted():
+    assert counts(decode(at(MOMENT), sent=time.time() + 3600)) == {"rows": 1, "stamped_ahead": 1}
+
+
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.datetimes().map(str),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(), inner, max_size=2),
@@ -117,3 +130,72 @@ def test_every_message_comes_out_once(payloads):
     result = decode(payloads)
     assert len(result.rows) + len(result.invalid) == len(payloads)
     assert all(json.dumps(row).encode() in payloads for row, _ in result.rows)
+
+
+COLUMNS = {"k": str, "n": int, "x": float, "on": bool}
+
+
+def test_a_batch_has_the_named_columns_and_its_earliest_rows_time():
+    payloads = [
+        b'{"at": 1700000002, "k": "a", "n": 7, "x": 2, "on": true, "other": 1}',
+        b'{"at": "2023-11-14T22:13:20.25Z", "x": null}',
+    ]
+    rows = []
+    for batch, stamp in decode(payloads, columns=COLUMNS).rows:
+        assert batch.schema.types[:4] == ["string", "int64", "double", "bool"]
+        assert stamp == min(batch["at"].to_pylist()).timestamp()
+        rows += batch.to_pylist()
+    assert sorted(rows, key=lambda row: row["at"]) == [
+        dict.fromkeys(COLUMNS) | {"at": datetime.fromtimestamp(MOMENT + 0.25, UTC)},
+        {"k": "a", "n": 7, "x": 2.0, "on": True, "at": datetime.fromtimestamp(MOMENT + 2, UTC)},
+    ]
+
+
+def test_without_a_time_field_a_batch_has_its_messages_times():
+    [(batch, _)] = decode([b"{}"], time=None, columns={}).rows
+    assert batch.to_pylist() == [{"event_time": datetime.fromtimestamp(SENT, UTC)}]
+
+
+def test_a_value_of_another_type_costs_only_its_own_row():
+    misfits = [("k", 7), ("n", 1.5), ("n", 2**63), ("n", True), ("x", "abc"), ("x", [1]), ("on", 1)]
+    payloads = [json.dumps({"at": MOMENT, name: value}).encode() for name, value in misfits]
+    result = decode([*payloads, *at(MOMENT)], columns=COLUMNS)
+    assert [len(batch) for batch, _ in result.rows] == [1]
+    reasons = {letter.row.encode(): letter.reason for letter, _ in result.invalid}
+    for payload, (name, value) in zip(payloads, misfits, strict=True):
+        assert reasons[payload].startswith(f"{name!r} holds {value!r}")
+
+
+def test_a_long_bundle_gives_several_batches():
+    payloads = [at(MOMENT - i)[0].ljust(MAX_MESSAGE_BYTES) for i in range(20)]
+    batches = decode(payloads, columns={}).rows
+    assert sum(len(batch) for batch, _ in batches) == 20
+    assert max(len(batch) for batch, _ in batches) * MAX_MESSAGE_BYTES <= decoding._BATCH_BYTES
+
+
+def test_batches_are_learned_as_a_plain_loop_learns_the_rows():
+    events = streams.readings()
+    payloads = [json.dumps({"k": k, "at": t, **row}).encode() for k, t, row in events]
+
+    def build(pipeline):
+        columns = {"k": str} | dict.fromkeys("aby", float)
+        read = DecodeJson(time="at", columns=columns)
+        batches = (pipeline | beam.Create(streams.shuffled(payloads)) | read).rows
+        learn = LearnPerKey(
+            RobustLinearRegression(), target="y", features=streams.FEATURES, key="k", time="at"
+        )
+        return {"predictions": (batches | learn).predictions}
+
+    found = {
+        (row["key"], row["event_time"].timestamp()): streams.comparable(row["prediction"])
+        for batch in runners.run(build).predictions
+        for row in batch.to_pylist()
+    }
+    verdicts, _ = streams.plain_loop(events)
+    assert found == {(key, t): value for key in verdicts for t, value, _ in verdicts[key]}
+
+
+@pytest.mark.parametrize("columns", [None, {}])
+def test_rows_and_dead_letters_are_counted(columns):
+    result = decode([*at(MOMENT, MOMENT, MOMENT), b"{"], columns=columns)
+    assert counts(result) == {"rows": 3, "invalid": 1}

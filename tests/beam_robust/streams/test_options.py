@@ -21,6 +21,10 @@ SERVERS = "127.0.0.1:9092"
         ("time_unit", "ns"),
         ("max_future", -1),
         ("max_age", math.nan),
+        ("start", "yesterday"),
+        ("columns", ["wind"]),
+        ("columns", {"wind": "float"}),
+        ("columns", {"event_time": float}),
         ("stop_after", 0),
         ("stop_after", math.inf),
     ],
@@ -42,3 +46,15 @@ def test_kafka_needs_servers_and_one_topic(transform):
 def test_pubsub_needs_a_full_path(transform):
     with pytest.raises(ValueError, match="projects/<project>"):
         transform("readings")
+
+
+def test_a_bounded_read_cannot_commit_offsets():
+    with pytest.raises(ValueError, match=r"^group must be None with stop_after"):
+        ReadJsonFromKafka(SERVERS, "readings", group="fleet", stop_after=5)
+
+
+@pytest.mark.parametrize("transform", [ReadJsonFromKafka, WriteJsonToKafka])
+def test_a_password_among_the_servers_is_refused_and_not_quoted(transform):
+    with pytest.raises(ValueError, match="no user or password") as refusal:
+        transform(f"me:hunter2@{SERVERS}", "readings")
+    assert "hunter2" not in str(refusal.value)
