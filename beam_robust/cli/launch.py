@@ -1,6 +1,7 @@
 """From the options of `learn` and `cluster` to a run."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -187,7 +188,7 @@ def _instant(option: str, text: str | None, timezone: str) -> str | None:
 
 
 def _stream(options: dict[str, Any], beam_options: StandardOptions) -> Stream | None:
-    inputs = options["inputs"]
+    inputs, runner = options["inputs"], beam_options.runner or ""
     given = {name: options[name] for name in _STREAM_OPTIONS if options.get(name)}
     if not any(map(is_stream, inputs)):
         if given or beam_options.streaming:
@@ -196,7 +197,11 @@ def _stream(options: dict[str, Any], beam_options: StandardOptions) -> Stream | 
         return None
     if len(inputs) > 1:
         raise click.UsageError("A topic or a subscription must be the only INPUT.")
-    if beam_options.runner is None:
+    if inputs[0].startswith("pubsub") and not re.search("(?i)dataflow|direct", runner):
+        raise click.UsageError(
+            "Pub/Sub needs --runner DataflowRunner, or DirectRunner for a trial."
+        )
+    if not runner:
         raise click.UsageError(
             "A stream needs a streaming runner, such as --runner FlinkRunner or DataflowRunner."
         )

@@ -14,6 +14,8 @@ LAGS_ALONE = 3
 
 _SECONDS = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _LONGEST = 100 * 366 * 86400
+_JAAS_OPTION = r"""\s+[\w.-]+\s*=\s*("(\\.|[^"\\])*"|'[^']*'|[a-z$_][\w.$-]*)"""
+_JAAS = rf"(?i)\s*[\w.$]+\s+(required|requisite|sufficient|optional)({_JAAS_OPTION})*\s*;\s*"
 
 
 def columns(text: str) -> tuple[str, ...]:
@@ -74,11 +76,21 @@ def valid_range(text: str) -> tuple[str, tuple[float, float]]:
     return column, limits
 
 
+def source(text: str) -> str:
+    """An INPUT. The message does not quote it, since it may hold a password."""
+    is_topic = re.fullmatch(r"kafka://[\w.:,\[\]-]+/[\w.-]+/?", text)
+    if not is_topic and re.match(r"(?i)kafka[\w+]*:/|[\w+]+://[^/]*:[^/]*@", text):
+        raise ValueError("a topic is kafka://HOST:PORT/TOPIC, and a password goes in no URL.")
+    return text
+
+
 def setting(text: str) -> tuple[str, str]:
-    """A name and a value."""
+    """A name and a value for Kafka. The messages quote neither, since it may be a password."""
     name, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError(f"{text!r} is not NAME=VALUE.")
+    if not (equals and re.fullmatch(r"[\w.-]+", name)):
+        raise ValueError("a setting is NAME=VALUE.")
+    if name == "sasl.jaas.config" and not re.fullmatch(_JAAS, value):  # Kafka's error would.
+        raise ValueError(f'{name} is of the form MODULE required username="..." password="...";')
     return name, value
 
 

@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from beam_robust.cli.commands import alerts, shared
-from beam_robust.cli.parameters import BeamCommand
+from beam_robust.cli.parameters import BeamCommand, source
 
 
 @click.command(cls=BeamCommand, epilog=shared.EPILOG)
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.argument("inputs", type=source, metavar="INPUT...", nargs=-1, required=True)
 @click.option("--models", "resume", metavar="DIR", required=True, help="A learn run's output.")
 @click.option("--output", metavar="DIR", required=True, help="Where the results go.")
 @shared.one_or_more("--key", "The column of keys.  [default: as for the models]")

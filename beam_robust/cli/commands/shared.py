@@ -51,7 +51,7 @@ def one_or_more(name: str, description: str, required: bool = False) -> Decorato
 
 
 rows = _together(
-    click.argument("inputs", metavar="INPUT...", nargs=-1, required=True),
+    click.argument("inputs", type=parameters.source, metavar="INPUT...", nargs=-1, required=True),
     click.option("--output", metavar="DIR", required=True, help="Where the results go."),
     one_or_more("--key", "The column, or columns, that name the sensor or user."),
     columns(

@@ -1,11 +1,9 @@
 """Kafka topics and Pub/Sub subscriptions, read as if they were JSON Lines."""
 
 import dataclasses
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 import apache_beam as beam
 import pyarrow as pa
@@ -21,7 +19,8 @@ from beam_robust.cli.reading.nested import open_nested
 from beam_robust.cli.reading.plan import Plan, Source
 from beam_robust.cli.reading.request import Request
 from beam_robust.cli.reading.transform import Rows, tagged
-from beam_robust.rows import Invalid
+from beam_robust.rows import Invalid, RowError
+from beam_robust.streams.decoding import DecodeJson
 
 _BATCH_ROWS = 10_000
 
@@ -43,7 +42,7 @@ class Stream:
     lateness: float = 60.0
     flush_every: float = 60.0
     log_append_time: bool = False
-    kafka_config: Mapping[str, str] = field(default_factory=dict)
+    kafka_config: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def plan(self, request: Request) -> Plan:
         """With no file to look at, the options alone say how to read."""
@@ -54,7 +53,9 @@ class Stream:
 
     def read(self, pipeline: beam.Pipeline, plan: Plan) -> Rows:
         """The messages as record batches."""
-        messages = pipeline | "Messages" >> self._source()
+        source = self._source()
+        source._decode = DecodeJson(parse=_as_text)  # `_ConvertFn` parses a bundle at once.
+        messages = pipeline | "Messages" >> source
         outputs = (
             (messages.rows, messages.invalid)
             | "AllMessages" >> beam.Flatten()
@@ -63,17 +64,13 @@ class Stream:
         return Rows(*(outputs[tag] for tag in Rows._fields))
 
     def _source(self) -> beam.PTransform:
-        url = urlsplit(self.url)
-        if url.scheme == "pubsub":
+        scheme, _, address = self.url.partition("://")
+        if scheme == "pubsub":
             if self.stop_after is not None:
                 raise UserError("--stop-after is for Kafka. A Pub/Sub subscription has no end.")
-            return streams.ReadJsonFromPubSub(url.netloc + url.path)
-        topic = url.path.strip("/")
-        if not (url.netloc and topic):
-            raise UserError(f"{self.url} is not of the form kafka://HOST:PORT/TOPIC.")
+            return streams.ReadJsonFromPubSub(address)
         return streams.ReadJsonFromKafka(
-            url.netloc,
-            topic,
+            *address.rstrip("/").split("/"),
             log_append_time=self.log_append_time,
             stop_after=self.stop_after,
             consumer_config=dict(self.kafka_config),
@@ -85,6 +82,16 @@ def is_stream(source: str) -> bool:
     return source.startswith(("kafka://", "pubsub://"))
 
 
+def _as_text(payload: bytes) -> str:
+    try:
+        text = payload.decode()
+    except UnicodeDecodeError:
+        raise RowError("the message is not UTF-8") from None
+    if not text.strip():
+        raise RowError("the message is empty")
+    return text
+
+
 class _ConvertFn(beam.DoFn):
     """Converts the messages of a bundle together, stamped with the earliest one's time."""
 
@@ -92,7 +99,7 @@ class _ConvertFn(beam.DoFn):
         self._plan = plan
 
     def start_bundle(self) -> None:
-        self._messages: list[dict[str, Any] | Invalid] = []
+        self._messages: list[str | Invalid] = []
         self._stamps: list[Timestamp] = []
 
     def process(self, message: Any, stamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
@@ -110,7 +117,7 @@ class _ConvertFn(beam.DoFn):
 
     def _convert(self) -> tuple[pa.RecordBatch, pa.RecordBatch]:
         request, (source,) = self._plan.request, self._plan.sources
-        chunk = split_objects([json.dumps(m) for m in self._messages if isinstance(m, dict)])
+        chunk = split_objects([m for m in self._messages if isinstance(m, str)])
         chunk = chunk._replace(cells=open_nested(chunk.cells, request.wanted))
         if source.time_format is None and len(request.time) == 1:
             numeric = times.numeric_format(chunk.column(request.time[0]))
