@@ -9,14 +9,18 @@ drain, start the job with --resume, and it goes on with the latest snapshots in 
 """
 
 import argparse
+import contextlib
 import json
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.gcp.bigquery_tools import RetryStrategy
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.transforms.window import GlobalWindows, TimestampCombiner
 
-from beam_robust import LearnPerKey
+from beam_robust import Invalid, LearnPerKey
 from beam_robust.streams import Messages, ReadJsonFromPubSub, to_json
 from river_ext import RobustLinearRegression
 
@@ -41,7 +45,9 @@ TABLES = {
 
 
 def model_record(pair: tuple[Any, Any], time: Any = beam.DoFn.TimestampParam) -> dict[str, Any]:
-    return {"key": pair[0], "event_time": time, "snapshot": pair[1]}
+    """The column `key` is text, in which 7 and "7" look alike, so the snapshot has the key too."""
+    key, snapshot = pair
+    return {"key": key, "event_time": time, "snapshot": snapshot | {"json_key": key}}
 
 
 def table_row(record: Any, columns: dict[str, str]) -> dict[str, Any]:
@@ -51,17 +57,47 @@ def table_row(record: Any, columns: dict[str, str]) -> dict[str, Any]:
         if kind == "STRING" and not isinstance(row[name], str | None):
             row[name] = to_json(row[name])
         elif kind == "FLOAT" and row[name] is not None:
-            row[name] = float(row[name])  # Beam would retry an integer past 64 bits for ever.
+            # Beam would retry an integer past 64 bits, or a NaN, for ever.
+            number = float(row[name])
+            row[name] = number if math.isfinite(number) else None
     return {name: row[name] for name in columns}
+
+
+def row_or_invalid(record: Any, columns: dict[str, str]) -> Iterator[Any]:
+    """A late row's target is as it was sent, and an error here would stop the stream."""
+    try:
+        yield table_row(record, columns)
+    except (ValueError, TypeError, OverflowError) as error:
+        reason = f"the target is not a number: {error}"[:QUOTED]
+        row = getattr(record, "row", record)
+        yield beam.TaggedOutput("invalid", Invalid(record.key, record.event_time, reason, row))
+
+
+def keyed_snapshots(row: dict[str, Any]) -> Iterator[tuple[str, tuple[Any, str]]]:
+    """Under the key as JSON. With no `json_key`, the text "7" may have been either key."""
+    snapshot = json.loads(row["snapshot"])
+    keys = [snapshot.pop("json_key")] if "json_key" in snapshot else readings_of(row["key"])
+    for key in keys:
+        yield to_json(key), (row["event_time"], json.dumps(snapshot))
+
+
+def readings_of(text: str | None) -> list[Any]:
+    with contextlib.suppress(ValueError):
+        if isinstance(number := json.loads(text or ""), int | float) and to_json(number) == text:
+            return [text, number]
+    return [text]
 
 
 def latest_snapshots(saved: beam.PCollection) -> beam.PCollection:
     """From the rows of the table `models` to a warm start."""
+    # Rows wait for a snapshot only while it holds the watermark, which by default it would not.
+    hold = beam.WindowInto(GlobalWindows(), timestamp_combiner=TimestampCombiner.OUTPUT_AT_EARLIEST)
     return (
         saved
-        | "ByKey" >> beam.Map(lambda row: (row["key"], (row["event_time"], row["snapshot"])))
+        | "ByKey" >> beam.FlatMap(keyed_snapshots)
+        | "HoldWatermark" >> hold
         | "Latest" >> beam.CombinePerKey(max)
-        | "Open" >> beam.MapTuple(lambda key, latest: (key, json.loads(latest[1])))
+        | "Open" >> beam.MapTuple(lambda key, latest: (json.loads(key), json.loads(latest[1])))
     )
 
 
@@ -89,14 +125,20 @@ def table_rows(
     )
     outputs = {
         **fleet._asdict(),
-        "invalid": (messages.invalid, fleet.invalid) | "AllInvalid" >> beam.Flatten(),
         "incidents": fleet.incidents,
         "models": fleet.models | "ModelRecord" >> beam.Map(model_record),
     }
-    return {
-        name: outputs[name] | f"Format {name}" >> beam.Map(table_row, columns)
-        for name, columns in TABLES.items()
-    }
+    tables, invalid = {}, [messages.invalid, fleet.invalid]
+    for name in [name for name in TABLES if name != "invalid"]:
+        step = beam.FlatMap(row_or_invalid, TABLES[name]).with_outputs("invalid", main="rows")
+        tables[name], unfit = outputs[name] | f"Format {name}" >> step
+        invalid.append(unfit)
+    tables["invalid"] = (
+        invalid
+        | "AllInvalid" >> beam.Flatten()
+        | "Format invalid" >> beam.Map(table_row, TABLES["invalid"])
+    )
+    return tables
 
 
 def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
