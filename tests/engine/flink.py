@@ -12,6 +12,7 @@ import psutil
 import requests
 
 from tests.engine.services import JARS, ROOT, Process, java, wait_for
+from tests.manual import blocks
 
 REST = "127.0.0.1:8081"
 EXPANSION_SERVICE = "127.0.0.1:8097"
@@ -23,6 +24,7 @@ _OPEN_TO_KRYO = [
     for package in ["java.lang", "java.nio", "java.util", "sun.nio.ch"]
 ]
 
+# These fit the cluster to one small machine. What a job relies on comes from the manual.
 _SETTINGS = """
 jobmanager.rpc.address: 127.0.0.1
 jobmanager.bind-host: 127.0.0.1
@@ -45,13 +47,9 @@ taskmanager.memory.jvm-overhead.max: 256m
 taskmanager.network.sort-shuffle.min-buffers: 64
 heartbeat.interval: 2s
 classloader.resolve-order: parent-first
-restart-strategy.type: fixed-delay
-restart-strategy.fixed-delay.attempts: 5
-restart-strategy.fixed-delay.delay: 3s
 io.tmp.dirs: {folder}
-execution.checkpointing.dir: file://{folder}/checkpoints
-execution.checkpointing.savepoint-dir: file://{folder}/savepoints
 """
+((_, _DOCUMENTED),) = blocks(ROOT / "docs/deployment.md", "yaml")
 
 
 class Flink(contextlib.ExitStack):
@@ -62,7 +60,8 @@ class Flink(contextlib.ExitStack):
         self.folder = folder
 
     def start(self) -> None:
-        (self.folder / "config.yaml").write_text(_SETTINGS.format(folder=self.folder))
+        settings = _SETTINGS + _DOCUMENTED.replace("/shared", "{folder}")
+        (self.folder / "config.yaml").write_text(settings.format(folder=self.folder))
         job_manager = self._java(
             "job-manager",
             "org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint",
@@ -213,6 +212,14 @@ class Job:
         )
         assert "location" in outcome, outcome
         return outcome["location"]
+
+    def drain(self) -> None:
+        """As `flink stop --drain` does."""
+        _rest("POST", f"{self._path}/stop", drain=True)
+        wait_for(lambda: self.state() == "FINISHED", "the drain")
+
+    def checkpoint_storage(self) -> str:
+        return _rest("GET", f"{self._path}/checkpoints/config")["checkpoint_storage"]
 
     def cancel(self) -> None:
         ended = {"CANCELED", "FAILED", "FINISHED"}

@@ -91,6 +91,9 @@ def kafka_broker(folder: Path) -> Iterator[None]:
         auto.create.topics.enable=false
         offsets.topic.replication.factor=1
         offsets.topic.num.partitions=1
+        transaction.state.log.replication.factor=1
+        transaction.state.log.min.isr=1
+        transaction.state.log.num.partitions=1
         log.message.timestamp.after.max.ms={2**62}
     """)
     log = folder / "kafka.log"

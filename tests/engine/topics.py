@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 from tests.engine.services import KAFKA
 
@@ -20,8 +20,13 @@ def create(*names: str, timestamps: str = "CreateTime") -> None:
         created.result()
 
 
-def producer() -> Producer:
-    return Producer(_CLIENT | {"queue.buffering.max.messages": 0})
+def add_partition(name: str) -> None:
+    admin = AdminClient(_CLIENT)
+    admin.create_partitions([NewPartitions(name, PARTITIONS + 1)])[name].result()
+
+
+def producer(settings: dict[str, str] | None = None) -> Producer:
+    return Producer(_CLIENT | {"queue.buffering.max.messages": 0} | (settings or {}))
 
 
 class Reader:
