@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+from typing import Any
 from unittest import mock
 
 import apache_beam as beam
@@ -22,8 +23,15 @@ class _CheckpointOptions(PipelineOptions):
 
 def prevent_lost_rows(pipeline: beam.Pipeline) -> None:
     """Make the settings for every runner, since the one in use may not be known yet."""
-    _finish_bundles_before_checkpoints(pipeline)
-    _stop_timed_flushes(pipeline)
+    # Flink would keep back the output of a bundle that a checkpoint ends, until the next bundle
+    # starts. The watermark moves on meanwhile, and so those rows become late.
+    options = pipeline.options.view_as(_CheckpointOptions)
+    if options.finish_bundle_before_checkpointing is None:
+        options.finish_bundle_before_checkpointing = True
+    # FnApiRunner's timed flush drops what is written to a worker while it is being sent. Only
+    # worker threads and processes are fed that way, and Beam has no option for it.
+    if pipeline.options.view_as(DirectOptions).direct_running_mode != "in_memory":
+        worker_handlers.DATA_BUFFER_TIME_LIMIT_MS = 0
 
 
 def refuse_early_timers(pipeline: beam.Pipeline, what: str) -> None:
@@ -38,25 +46,6 @@ def refuse_early_timers(pipeline: beam.Pipeline, what: str) -> None:
     if isinstance(pipeline.runner, SwitchingDirectRunner):
         # It chooses only when it runs, and Beam has no option against the fallback.
         refuse = mock.patch.object(FnApiRunner, "run_pipeline", mock.Mock(side_effect=refusal))
-        pipeline.runner = runner = copy.copy(pipeline.runner)
+        runner: Any = copy.copy(pipeline.runner)
         runner.run_pipeline = refuse(runner.run_pipeline)
-
-
-def _stop_timed_flushes(pipeline: beam.Pipeline) -> None:
-    """FnApiRunner's timed flush drops what is written to a worker while it is being sent.
-
-    Only worker threads and processes are fed that way, and Beam has no option for it.
-    """
-    if pipeline.options.view_as(DirectOptions).direct_running_mode != "in_memory":
-        worker_handlers.DATA_BUFFER_TIME_LIMIT_MS = 0
-
-
-def _finish_bundles_before_checkpoints(pipeline: beam.Pipeline) -> None:
-    """Turn on Flink's option of that name, unless the user has chosen. Other runners ignore it.
-
-    Without it, Beam's Flink runner keeps back the output of a bundle that a checkpoint ends, until
-    the next bundle starts. The watermark moves on meanwhile, and so those rows become late.
-    """
-    options = pipeline.options.view_as(_CheckpointOptions)
-    if options.finish_bundle_before_checkpointing is None:
-        options.finish_bundle_before_checkpointing = True
+        pipeline.runner = runner

@@ -12,7 +12,6 @@ import apache_beam as beam
 import jiter
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindow
-from apache_beam.typehints.decorators import IOTypeHints
 from apache_beam.utils import windowed_value
 from apache_beam.utils.timestamp import Timestamp
 
@@ -30,7 +29,7 @@ _BATCH_BYTES = 4 << 20
 _WINDOWS = (GlobalWindow(),)
 _COLUMN_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
 _MICROS_PER_UNIT = {"s": 10**6, "ms": 10**3, "us": 1}
-_EPOCH, _MICROSECOND = datetime.datetime.fromtimestamp(0, datetime.UTC), datetime.timedelta(0, 0, 1)
+_EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 _FIRST_TIME = Timestamp.from_rfc3339("0001-01-01T00:00:00Z").micros
 _LAST_TIME = Timestamp.from_rfc3339("9999-01-01T00:00:00Z").micros
 
@@ -48,14 +47,6 @@ class Messages(NamedTuple):
     invalid: beam.PCollection
 
 
-class GivesMessages(beam.PTransform):
-    """A transform whose result is `Messages`."""
-
-    def default_type_hints(self) -> IOTypeHints:
-        # Beam would read `expand`'s annotation, and warn that it is not a PCollection.
-        return IOTypeHints.empty()
-
-
 def _parse(payload: bytes) -> dict[str, Any]:
     try:
         # Unlike `json`, jiter refuses lone surrogates and deep nesting, which break Beam's coders.
@@ -67,17 +58,15 @@ def _parse(payload: bytes) -> dict[str, Any]:
     return row
 
 
-class DecodeJson(GivesMessages):
+class DecodeJson(beam.PTransform):
     """Decodes payloads that carry the broker's timestamp. The sources describe the options."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
-        self._decode = _DecodeJsonFn(**options)
+        self._decode = beam.ParDo(_DecodeJsonFn(**options))
 
-    def expand(self, payloads: beam.PCollection) -> Messages:
-        outputs = payloads | "Decode" >> beam.ParDo(self._decode).with_outputs(
-            "invalid", main="rows"
-        )
+    def expand(self, payloads: beam.PCollection) -> Any:  # Beam would warn of `Messages`.
+        outputs = payloads | "Decode" >> self._decode.with_outputs("invalid", main="rows")
         return Messages(outputs.rows, outputs.invalid)
 
 
@@ -132,7 +121,7 @@ class _DecodeJsonFn(beam.DoFn):
                 raise RowError(f"the row was more than {self._max_age:g} s old when it was sent")
             if self._columns is not None:
                 row = {name: _cell(row, name, kind) for name, kind in self._columns.items()}
-        except RowError as error:
+        except (RowError, UnicodeDecodeError) as error:
             counter("invalid").inc()
             letter = Invalid(None, Timestamp(micros=sent), str(error), quoted(payload or b""))
             return [beam.TaggedOutput("invalid", windowed_value.create(letter, sent, _WINDOWS))]
@@ -146,14 +135,12 @@ class _DecodeJsonFn(beam.DoFn):
 
     def finish_bundle(self) -> Iterable[Any]:
         counter("rows").inc(self._count)
-        rows, types = self._rows, {n: _COLUMN_TYPES[k] for n, k in (self._columns or {}).items()}
+        rows, time = self._rows, self._time_column
         self.start_bundle()
-        if rows:
-            schema = pa.schema(types | {self._time_column: EVENT_TIME})
-            earliest = min(row[self._time_column] for row in rows)
-            yield windowed_value.create(
-                pa.RecordBatch.from_pylist(rows, schema), earliest, _WINDOWS
-            )
+        if rows and self._columns is not None:
+            types = {name: _COLUMN_TYPES[kind] for name, kind in self._columns.items()}
+            batch = pa.RecordBatch.from_pylist(rows, pa.schema(types | {time: EVENT_TIME}))
+            yield windowed_value.create(batch, min(row[time] for row in rows), _WINDOWS)
 
 
 def quoted(payload: bytes) -> str:
@@ -193,4 +180,4 @@ def _to_micros(value: str | float, unit: TimeUnit) -> int:
         return round(float(value) * _MICROS_PER_UNIT[unit])
     except ValueError:
         moment = datetime.datetime.fromisoformat(str(value))
-    return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) // _MICROSECOND
+    return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) // moment.resolution

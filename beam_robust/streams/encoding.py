@@ -45,7 +45,7 @@ def encoded(records: beam.PCollection, limit: int, *, keyed: bool) -> tuple[Any,
     encode = encode.with_output_types(tuple[bytes | None, bytes] if keyed else bytes)
     messages = records | "Encode" >> encode
     # `with_outputs` would rename the messages, by which Flink finds the writer in a savepoint.
-    unsent = beam.PCollection(records.pipeline, "unsent", Any, is_bounded=records.is_bounded)
+    unsent: Any = beam.PCollection(records.pipeline, "unsent", Any, is_bounded=records.is_bounded)
     unsent.producer = messages.producer
     unsent.producer.add_output(unsent, "unsent")
     return messages, unsent

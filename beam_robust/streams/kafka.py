@@ -10,7 +10,7 @@ import apache_beam as beam
 from apache_beam.io.kafka import ReadFromKafka, WriteToKafka
 
 from ..runners import prevent_lost_rows
-from .decoding import DecodeJson, GivesMessages, Messages, TimeUnit
+from .decoding import DecodeJson, TimeUnit
 from .encoding import encoded
 
 # Offsets live in the runner's checkpoints. An auto-commit could run ahead of them and lose rows.
@@ -18,7 +18,7 @@ _CONSUMER_DEFAULTS = {"enable.auto.commit": "false", "isolation.level": "read_co
 _ENVELOPE_BYTES = 128  # Kafka counts a record's headers, and its batch's, toward the limit.
 
 
-class ReadJsonFromKafka(GivesMessages):
+class ReadJsonFromKafka(beam.PTransform):
     """Reads a topic that holds one JSON object a message, and gives `Messages`.
 
     The watermark follows the timestamps of the Kafka records, and never passes the wall clock. A
@@ -93,7 +93,7 @@ class ReadJsonFromKafka(GivesMessages):
             time=time, time_unit=time_unit, max_future=max_future, max_age=max_age, columns=columns
         )
 
-    def expand(self, begin: beam.pvalue.PBegin) -> Messages:
+    def expand(self, begin: beam.pvalue.PBegin) -> Any:
         prevent_lost_rows(begin.pipeline)
         return begin | "Read" >> self._read() | "Payloads" >> beam.Values() | "Json" >> self._decode
 
@@ -125,15 +125,14 @@ class WriteJsonToKafka(beam.PTransform):
         expansion_service: Any = None,
     ) -> None:
         super().__init__()
-        config = _client_config(servers, topic, {"acks": "all", **(producer_config or {})})
-        self._limit = int(config.get("max.request.size", 2**20)) - _ENVELOPE_BYTES
-        self._write = functools.partial(
-            WriteToKafka, config, topic, expansion_service=expansion_service
-        )
+        self._config = _client_config(servers, topic, {"acks": "all", **(producer_config or {})})
+        self._limit = int(self._config.get("max.request.size", 2**20)) - _ENVELOPE_BYTES
+        self._topic, self._service = topic, expansion_service
 
     def expand(self, records: beam.PCollection) -> beam.PCollection:
         messages, unsent = encoded(records, self._limit, keyed=True)
-        _ = messages | "Write" >> self._write()
+        write = WriteToKafka(self._config, self._topic, expansion_service=self._service)
+        _ = messages | "Write" >> write
         return unsent
 
 

@@ -1,17 +1,18 @@
 """JSON in and out of Google Cloud Pub/Sub. Running these needs `beam-robust[gcp]`."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.gcp.pubsub import ReadFromPubSub, WriteToPubSub
 
-from .decoding import DecodeJson, GivesMessages, Messages, TimeUnit
+from .decoding import DecodeJson, TimeUnit
 from .encoding import encoded
 
 _MAX_PUBLISHED_BYTES = 9_990_000  # A request takes 10 MB, with its envelope.
 
 
-class ReadJsonFromPubSub(GivesMessages):
+class ReadJsonFromPubSub(beam.PTransform):
     """Reads a subscription that holds one JSON object a message, and gives `Messages`.
 
     The watermark follows the messages' publish times. A row's own time field cannot move it.
@@ -44,7 +45,7 @@ class ReadJsonFromPubSub(GivesMessages):
             time=time, time_unit=time_unit, max_future=max_future, max_age=max_age, columns=columns
         )
 
-    def expand(self, begin: beam.pvalue.PBegin) -> Messages:
+    def expand(self, begin: beam.pvalue.PBegin) -> Any:
         return begin | "Read" >> self._read | "Json" >> self._decode
 
 

@@ -19,7 +19,7 @@ from beam_robust.cli.reading.nested import open_nested
 from beam_robust.cli.reading.plan import Plan, Source
 from beam_robust.cli.reading.request import Request
 from beam_robust.cli.reading.transform import Rows, tagged
-from beam_robust.rows import Invalid, RowError
+from beam_robust.rows import Invalid
 from beam_robust.streams.decoding import DecodeJson
 
 _BATCH_ROWS = 10_000
@@ -63,7 +63,7 @@ class Stream:
         )
         return Rows(*(outputs[tag] for tag in Rows._fields))
 
-    def _source(self) -> beam.PTransform:
+    def _source(self) -> streams.ReadJsonFromKafka | streams.ReadJsonFromPubSub:
         scheme, _, address = self.url.partition("://")
         if scheme == "pubsub":
             if self.stop_after is not None:
@@ -83,13 +83,8 @@ def is_stream(source: str) -> bool:
 
 
 def _as_text(payload: bytes) -> str:
-    try:
-        text = payload.decode()
-    except UnicodeDecodeError:
-        raise RowError("the message is not UTF-8") from None
-    if not text.strip():
-        raise RowError("the message is empty")
-    return text
+    text = payload.decode()
+    return text if text.strip() else repr(text)  # A blank line would be skipped, and not counted.
 
 
 class _ConvertFn(beam.DoFn):
