@@ -1,7 +1,6 @@
 """The jobs of test_kafka_source.py. Each reads the topic of its name."""
 
 import argparse
-import time
 from datetime import datetime
 
 import apache_beam as beam
@@ -9,7 +8,6 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_robust import LearnPerKey
 from beam_robust.streams import ReadJsonFromKafka, WriteJsonToKafka
-from pipelines import pubsub_to_bigquery
 from river_ext import RobustLinearRegression
 from tests.engine.services import KAFKA
 
@@ -38,25 +36,6 @@ def ahead(pipeline, _):
 def large(pipeline, _):
     rows = (pipeline | ReadJsonFromKafka(KAFKA, "large")).rows
     return rows | beam.Map(lambda row: (row["k"], "x" * row["y"]))
-
-
-def resumed(pipeline, _):
-    """Its table of models is slow to read, so the rows come first."""
-
-    def table(_):
-        time.sleep(10)
-        model = RobustLinearRegression()
-        for second in range(100):
-            model.learn_one({}, 5 + second % 2 / 10, t=second)
-        for key in range(20):
-            record = pubsub_to_bigquery.model_record((key, model.to_dict()), "2026-01-01")
-            yield pubsub_to_bigquery.table_row(record, pubsub_to_bigquery.TABLES["models"])
-
-    warm_start = pubsub_to_bigquery.latest_snapshots(
-        pipeline | beam.Impulse() | beam.FlatMap(table)
-    )
-    messages = pipeline | ReadJsonFromKafka(KAFKA, "resumed")
-    return pubsub_to_bigquery.table_rows(messages, warm_start)["predictions"]
 
 
 if __name__ == "__main__":

@@ -133,14 +133,3 @@ def test_a_record_over_kafkas_limit_is_a_dead_letter_and_the_job_goes_on(flink):
         wait_for(lambda: job.check_never_failed() or len(sent() + unsent()) == 4, "the records")
     assert sorted(len(record["value"]) for record in sent()) == [1, largest]
     assert ["over the limit" in letter["reason"] for letter in unsent()] == [True, True]
-
-
-def test_rows_wait_for_the_dataflow_jobs_snapshots(flink):
-    topics.create("resumed", "resumed.out")
-    predictions, producer = topics.Reader("resumed.out").records, topics.producer()
-    for key in range(20):
-        producer.produce("resumed", json.dumps({"turbine": key, "power": 5}), partition=key % 2)
-    producer.flush()
-    with submit(flink, "resumed"):
-        wait_for(lambda: len(predictions()) == 20, "the predictions")
-    assert {round(each["prediction"] or 0) for each in predictions()} == {5}

@@ -26,7 +26,9 @@ def add_partition(name: str) -> None:
 
 
 def producer(settings: dict[str, str] | None = None) -> Producer:
-    return Producer(_CLIENT | {"queue.buffering.max.messages": 0} | (settings or {}))
+    """Without idempotence, a retry on a new topic puts the first records after later ones."""
+    in_order = {"queue.buffering.max.messages": 0, "enable.idempotence": True}
+    return Producer(_CLIENT | in_order | (settings or {}))
 
 
 class Reader:
