@@ -62,7 +62,7 @@ def test_a_huge_integer_can_be_written():
 
 
 def test_a_resumed_job_starts_from_each_keys_latest_snapshot():
-    assert any(step.unique_name == "Learn/AddSnapshots" for step in graph(resume=True))
+    assert any(step.unique_name == "Learn/PackSnapshots" for step in graph(resume=True))
     saved = [
         {"key": key, "event_time": datetime(2026, 1, day), "snapshot": json.dumps({"day": day})}
         for key, day in [("a", 2), ("a", 9), ("a", 5), ("b", 1)]
