@@ -3,9 +3,9 @@
 from typing import Any
 
 import apache_beam as beam
+from beam_robust.fleet.formats import model_parcel
 
 from beam_robust import LearnPerKey
-from beam_robust.fleet.formats import model_parcel
 from benchmarks.fleet import FEATURES, Job, Load, best_seconds, warm_up
 from river_ext import PooledRegressor, RobustLinearRegression
 

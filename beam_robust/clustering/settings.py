@@ -1,13 +1,13 @@
 """The options that the transforms and their DoFns share, checked once, and their counters."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from apache_beam.metrics import Metrics
 
 from river_ext._options import whole_number
-from river_ext.cluster.fitting import Options
+from river_ext.cluster.fitting import Options, OutlierCount
 from river_ext.monitor.tracker import checked_sensitivity
 
 from ..rows import column_name
@@ -77,7 +77,29 @@ class Settings:
         }
 
 
-def checked_features(features: Iterable[str]) -> tuple[str, ...]:
+@dataclasses.dataclass(eq=False, repr=False)
+class Arguments:
+    """What the transforms and `ClusterWithOutliersFn` all take. See `ClusterWithOutliers`."""
+
+    n_clusters: int
+    n_outliers: OutlierCount = "auto"
+    _: dataclasses.KW_ONLY
+    features: Sequence[str]
+    scale: bool = False
+    algorithm: str = "auto"
+    seed: int = 0
+    assignments: bool = False
+
+    def _settle(self, **more: Any) -> None:
+        options = Options(self.n_clusters, self.n_outliers, self.algorithm, self.scale, self.seed)
+        self.features = _checked_features(self.features)
+        self.settings = Settings(options, self.features, assignments=self.assignments, **more)
+
+    def display_data(self) -> dict[str, Any]:
+        return self.settings.display_data()
+
+
+def _checked_features(features: Iterable[str]) -> tuple[str, ...]:
     """One or more distinct names, in a fixed order."""
     if isinstance(features, str | set | frozenset) or not isinstance(features, Iterable):
         raise TypeError(f"features must be a list of field names, not {features!r}")

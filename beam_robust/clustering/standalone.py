@@ -1,12 +1,11 @@
 """The DoFn for pipelines that group their rows themselves."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
-
-from river_ext.cluster.fitting import Options, OutlierCount
 
 from ..rows import Invalid, RowError
 from .blocks import Block
@@ -16,10 +15,11 @@ from .history import History
 from .in_memory import fit_blocks
 from .output import centers_of, rows_of
 from .results import Pane
-from .settings import COUNTERS, Settings, checked_features
+from .settings import COUNTERS, Arguments
 
 
-class ClusterWithOutliersFn(beam.DoFn):
+@dataclasses.dataclass(eq=False, repr=False)
+class ClusterWithOutliersFn(Arguments, beam.DoFn):
     """Clusters each `(key, rows)` of a `GroupByKey`, with the options of `ClusterWithOutliers`.
 
     `Centers` are its main output; the others are tagged `outliers`, `assignments` and `invalid`.
@@ -31,22 +31,8 @@ class ClusterWithOutliersFn(beam.DoFn):
         >>> step = beam.ParDo(cluster).with_outputs("outliers", "invalid", main="centers")
     """
 
-    def __init__(
-        self,
-        n_clusters: int,
-        n_outliers: OutlierCount = "auto",
-        *,
-        features: Sequence[str],
-        scale: bool = False,
-        algorithm: str = "auto",
-        seed: int = 0,
-        assignments: bool = False,
-    ) -> None:
-        options = Options(n_clusters, n_outliers, algorithm, scale, seed)
-        self._settings = Settings(options, checked_features(features), True, assignments)
-
-    def display_data(self) -> dict[str, Any]:
-        return self._settings.display_data()
+    def __post_init__(self) -> None:
+        self._settle(keyed=True)
 
     def process(
         self,
@@ -59,7 +45,7 @@ class ClusterWithOutliersFn(beam.DoFn):
         points, rows = [], []
         for row in group:
             try:
-                points.append(point_of(row, self._settings.features))
+                points.append(point_of(row, self.settings.features))
                 rows.append(row)
             except RowError as error:
                 COUNTERS["invalid"].inc()
@@ -67,7 +53,7 @@ class ClusterWithOutliersFn(beam.DoFn):
         if rows:
             times = np.full(len(rows), timestamp.micros, np.int64)
             block = Block(key, times, bounded(points), pack_rows(rows))
-            result = fit_blocks(self._settings, [block], Pane.of(window, pane))
+            result = fit_blocks(self.settings, [block], Pane.of(window, pane))
             result = result._replace(names=History().name(result))
-            yield centers_of(result, self._settings)
-            yield from rows_of(result, self._settings)
+            yield centers_of(result, self.settings)
+            yield from rows_of(result, self.settings)

@@ -1,7 +1,6 @@
 """The `ClusterWithOutliers` transforms."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -11,7 +10,6 @@ from apache_beam.transforms.core import Windowing
 from apache_beam.transforms.trigger import AccumulationMode, DefaultTrigger
 from apache_beam.transforms.window import FixedWindows, GlobalWindows, SlidingWindows, WindowFn
 
-from river_ext.cluster.fitting import Options, OutlierCount
 from river_ext.monitor import Incident
 
 from .. import incidents
@@ -27,26 +25,38 @@ from .output import FINDINGS, UNFINISHED, Clustered, ReportFn
 from .packing import PackBatchesFn, PackRowsFn
 from .records import Assignment, Centers, Clustering
 from .saved import Saved
-from .settings import COUNTERS, Settings, checked_features
+from .settings import COUNTERS, Arguments, Settings
 from .summarised import cluster_by_summary
 
 
-class ClusterWindows(beam.PTransform):
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class ClusterWindows(Arguments, beam.PTransform):
     """What the transforms with and without keys share."""
 
-    def __init__(self, settings: Settings, window: WindowFn | beam.WindowInto | None) -> None:
-        super().__init__()
-        if not isinstance(window, WindowFn | beam.WindowInto | None):
+    summary_size: int | None = None
+    time: str | None = None
+    window: WindowFn | beam.WindowInto | None = None
+    past: bool = True
+    monitor: bool | None = None
+    sensitivity: float = 1.0
+
+    def _settle(self, **keys: Any) -> None:
+        beam.PTransform.__init__(self)
+        super()._settle(
+            summary_size=self.summary_size,
+            time_column=self.time,
+            past=self.past,
+            monitor=self.past if self.monitor is None else self.monitor,
+            sensitivity=self.sensitivity,
+            **keys,
+        )
+        if not isinstance(self.window, WindowFn | beam.WindowInto | None):
             raise TypeError(
                 "window must be a WindowFn, such as FixedWindows(3600), or a beam.WindowInto, "
-                f"not {window!r}"
+                f"not {self.window!r}"
             )
-        self.settings = settings
-        window = beam.WindowInto(window) if isinstance(window, WindowFn) else window
+        window = beam.WindowInto(self.window) if isinstance(self.window, WindowFn) else self.window
         self._windowing = None if window is None else window.windowing
-
-    def display_data(self) -> dict[str, Any]:
-        return self.settings.display_data()
 
     def expand(self, rows: Any) -> Any:
         return self.build(rows)[0]
@@ -110,6 +120,7 @@ class ClusterWindows(beam.PTransform):
         return output
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class ClusterWithOutliers(ClusterWindows):
     """Finds the clusters of each window, and flags the rows that are far from all of them.
 
@@ -155,59 +166,21 @@ class ClusterWithOutliers(ClusterWindows):
         {'temp': 900}
     """
 
-    def __init__(
-        self,
-        n_clusters: int,
-        n_outliers: OutlierCount = "auto",
-        *,
-        features: Sequence[str],
-        scale: bool = False,
-        algorithm: str = "auto",
-        seed: int = 0,
-        assignments: bool = False,
-        summary_size: int | None = None,
-        time: str | None = None,
-        window: WindowFn | beam.WindowInto | None = None,
-        past: bool = True,
-        monitor: bool | None = None,
-        sensitivity: float = 1.0,
-    ) -> None:
-        options = Options(n_clusters, n_outliers, algorithm, scale, seed)
-        names = checked_features(features)
-        memory = past, past if monitor is None else monitor, sensitivity
-        settings = Settings(options, names, False, assignments, summary_size, time, None, *memory)
-        super().__init__(settings, window)
+    def __post_init__(self) -> None:
+        self._settle(keyed=False)
 
 
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class ClusterWithOutliersPerKey(ClusterWindows):
     """`ClusterWithOutliers` for each key on its own, with its own past and cluster ids.
 
     The input is `(key, row)` pairs, or record batches if `key` and `time` name their columns.
     """
 
-    def __init__(
-        self,
-        n_clusters: int,
-        n_outliers: OutlierCount = "auto",
-        *,
-        features: Sequence[str],
-        scale: bool = False,
-        algorithm: str = "auto",
-        seed: int = 0,
-        assignments: bool = False,
-        summary_size: int | None = None,
-        key: str | None = None,
-        time: str | None = None,
-        window: WindowFn | beam.WindowInto | None = None,
-        past: bool = True,
-        monitor: bool | None = None,
-        sensitivity: float = 1.0,
-    ) -> None:
-        options = Options(n_clusters, n_outliers, algorithm, scale, seed)
-        names = checked_features(features)
-        memory = past, past if monitor is None else monitor, sensitivity
-        settings = Settings(options, names, True, assignments, summary_size, time, key, *memory)
-        super().__init__(settings, window)
+    key: str | None = None
+
+    def __post_init__(self) -> None:
+        self._settle(keyed=True, key_column=self.key)
 
 
 class _ParDoWithWindowing(beam.ParDo):
