@@ -24,7 +24,7 @@ from ..blocks.parcels import PARCEL, as_parcels, pack, unpack
 from .blocks import Block, set_aside
 from .joining import join_results
 from .naming import with_names
-from .output import FINDINGS, UNFINISHED, Clustered, centers_of, findings_of, rows_of
+from .output import FINDINGS, UNFINISHED, Clustered, report, rows_of
 from .results import Pane, Result, with_rows
 from .settings import Settings
 from .slots import Slots
@@ -185,14 +185,6 @@ def _conclude(element: PARCEL, step: _Pass, window: Any = beam.DoFn.WindowParam)
     return name, step.conclude(known, arrays, Pane.of(window, None)).to_bytes()
 
 
-def _report(element: PARCEL, settings: Settings) -> Iterator[Any]:
-    name, data = element
-    result = Result.from_bytes(data)
-    yield centers_of(result, settings)
-    if settings.monitor:
-        yield beam.TaggedOutput(FINDINGS, (name, findings_of(result)))
-
-
 # The labels below are how a runner matches steps after an update. Never change them.
 def cluster_by_summary(
     blocks: beam.PCollection, settings: Settings, *, streaming: bool, saved: beam.PCollection | None
@@ -223,7 +215,6 @@ def cluster_by_summary(
     fitted = results
     results, saved = with_names(fitted, settings, streaming=streaming, saved=saved)
     rows, results = run("Flag", _Flagging(settings), results)
-    report = results | "Report" >> beam.FlatMap(_report, settings).with_outputs(
-        FINDINGS, main="centers"
-    )
-    return Clustered(report, rows, rows.invalid if streaming else None, saved, fitted)
+    step = beam.FlatMap(report, settings).with_outputs(FINDINGS, main="centers")
+    refused = rows.invalid if streaming else None
+    return Clustered(results | "Report" >> step, rows, refused, saved, fitted)
