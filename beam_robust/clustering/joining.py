@@ -42,7 +42,7 @@ def join_results(
         | f"{label}Index" >> beam.MapTuple(_by_slot, merging).with_output_types(PARCEL)
         | f"{label}Scope" >> beam.WindowInto(GlobalWindows())
     )
-    join = beam.ParDo(_LookUpFn(merging), beam.pvalue.AsMultiMap(indexed))
+    join = beam.Map(_look_up, beam.pvalue.AsMultiMap(indexed), merging)
     return blocks | f"{label}Join" >> join
 
 
@@ -55,22 +55,15 @@ def _by_slot(name: str, data: bytes, merging: bool = False) -> PARCEL:
     return _slot(name, pane, merging), pack((pane.start, pane.end, data))
 
 
-class _LookUpFn(beam.DoFn):
+def _look_up(
+    element: PARCEL, results: Any, merging: bool, window: Any = beam.DoFn.WindowParam
+) -> Joined:
     """Finds the result of the block's window, or of the session that it was merged into."""
-
-    def __init__(self, merging: bool) -> None:
-        self._merging = merging
-
-    def process(
-        self, element: PARCEL, results: Any, window: Any = beam.DoFn.WindowParam
-    ) -> Iterator[Joined]:
-        name, block = element
-        own = Pane.of(window, None)
-        entries = map(unpack, results[_slot(name, own, self._merging)])
-        (result,) = (
-            data for start, end, data in entries if not self._merging or start <= own.start < end
-        )
-        yield name, block, result
+    name, block = element
+    own = Pane.of(window, None)
+    entries = map(unpack, results[_slot(name, own, merging)])
+    (result,) = (data for start, end, data in entries if not merging or start <= own.start < end)
+    return name, block, result
 
 
 def _to_one_shard(name: str, block: bytes, window: Any = beam.DoFn.WindowParam) -> PARCEL:

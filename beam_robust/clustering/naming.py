@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
@@ -20,13 +20,6 @@ from .saved import SAVED, from_json, to_json
 from .settings import Settings
 
 
-class Named(NamedTuple):
-    """`(key id, result)` in the global window, stamped at the window's end; and what to save."""
-
-    results: beam.PCollection
-    saved: beam.PCollection | None
-
-
 # The labels below are how a runner matches steps after an update. Never change them.
 def with_names(
     results: beam.PCollection,
@@ -34,15 +27,16 @@ def with_names(
     *,
     streaming: bool,
     saved: beam.PCollection | None = None,
-) -> Named:
+) -> tuple[beam.PCollection, beam.PCollection | None]:
     """Pass each result through its key's `History`.
 
+    Gives `(key id, result)` in the global window, stamped at the window's end; and what to save.
     With `saved`, keys go on from an earlier run, and the latest window of all is unfinished.
     """
     results |= "Rewindow" >> beam.WindowInto(GlobalWindows())
     machine = Namer(settings, bounded=not streaming, saving=saved is not None)
     if streaming:
-        return Named(as_parcels(results | "NameInOrder" >> beam.ParDo(InOrderFn(machine))), None)
+        return as_parcels(results | "NameInOrder" >> beam.ParDo(InOrderFn(machine))), None
     # Only centers and sketches go to the key's one worker. The rows stay where they are.
     heads = results | "DropRows" >> beam.MapTuple(_without_rows).with_output_types(PARCEL)
     clock: Any = NEVER
@@ -52,7 +46,7 @@ def with_names(
         clock, seeds = beam.pvalue.AsSingleton(ends), [saved]
     named = Layout(True, 0).run("Name", machine, [heads], SAVED, clock=clock, seeds=seeds)
     add = beam.MapTuple(_add_names, beam.pvalue.AsMultiMap(as_parcels(named.main)))
-    return Named(as_parcels(results | "AddNames" >> add), named[SAVED])
+    return as_parcels(results | "AddNames" >> add), named[SAVED]
 
 
 @dataclass

@@ -8,7 +8,7 @@ from ..blocks.parcels import as_parcels
 from .history import History
 from .monitoring import Watch
 from .output import UNFINISHED
-from .saved import SAVED, Saved, from_json
+from .saved import SAVED, from_json
 from .settings import Settings
 from .transform import ClusterWindows
 
@@ -27,9 +27,10 @@ class Resume(beam.PTransform):
 
     def expand(self, inputs: Any) -> Any:
         rows, state = inputs
-        parts = state | "Unsave" >> beam.FlatMapTuple(_by_step).with_outputs(*Saved._fields)
-        saved = Saved(*(as_parcels(parts[tag]) for tag in Saved._fields))
-        found, clustered, watched = self._cluster.build(rows, saved)
+        saved = state | "Unsave" >> beam.MapTuple(_by_step).with_outputs("histories", "watches")
+        found, clustered, watched = self._cluster.build(
+            rows, as_parcels(saved.histories), as_parcels(saved.watches)
+        )
         states = as_parcels(clustered.saved), as_parcels(watched[SAVED])
         outputs = found._asdict()
         return outputs | {
@@ -49,6 +50,5 @@ def closed_until(state: bytes, settings: Settings) -> int | None:
 
 
 def _by_step(name: str, state: bytes) -> Any:
-    yield beam.TaggedOutput(
-        "watches" if "watch" in from_json(state) else "histories", (name, state)
-    )
+    step = "watches" if "watch" in from_json(state) else "histories"
+    return beam.TaggedOutput(step, (name, state))

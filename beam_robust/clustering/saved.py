@@ -1,20 +1,12 @@
 """A key's state between two runs on bounded input. It goes to a user's folder, so it is JSON."""
 
 import json
-from typing import Any, NamedTuple
+from typing import Any
 
-import apache_beam as beam
 import numpy as np
 
 VERSION = 2
 SAVED = "saved"  # The tag of a step's `(key id, JSON)` pairs.
-
-
-class Saved(NamedTuple):
-    """`(key id, JSON)` pairs for each of the two steps that take windows in order."""
-
-    histories: beam.PCollection
-    watches: beam.PCollection
 
 
 def to_json(**fields: Any) -> bytes:

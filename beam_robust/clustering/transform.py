@@ -24,7 +24,6 @@ from .naming import with_names
 from .output import FINDINGS, UNFINISHED, Clustered, report
 from .packing import PackBatchesFn, PackRowsFn
 from .records import Assignment, Centers, Clustering
-from .saved import Saved
 from .settings import COUNTERS, Arguments, Settings
 from .summarised import cluster_by_summary
 
@@ -62,8 +61,13 @@ class ClusterWindows(Arguments, beam.PTransform):
         return self.build(rows)[0]
 
     # The labels below are how a runner matches steps after an update. Never change them.
-    def build(self, rows: Any, saved: Saved | None = None) -> tuple[Clustering, Clustered, Any]:
-        """The public outputs, all those of the clustering, and all those of the monitor."""
+    def build(
+        self, rows: Any, histories: Any = None, watches: Any = None
+    ) -> tuple[Clustering, Clustered, Any]:
+        """The public outputs, all those of the clustering, and all those of the monitor.
+
+        The two steps that take windows in order go on from any `(key id, JSON)` pairs given.
+        """
         prevent_lost_rows(rows.pipeline)
         savepoints.keep_timer_ids(rows.pipeline)
         windowing = _accumulating(self._windowing or rows.windowing)
@@ -72,7 +76,7 @@ class ClusterWindows(Arguments, beam.PTransform):
         _check_windowing(windowing, rows.is_bounded, streaming, settings)
         blocks, unreadable = self._pack(rows, windowing)
         cluster = _cluster_in_memory if settings.summary_size is None else cluster_by_summary
-        found = cluster(blocks, settings, streaming=streaming, saved=saved and saved.histories)
+        found = cluster(blocks, settings, streaming=streaming, saved=histories)
 
         invalid = [self._typed(unreadable, Invalid)]
         if found.refused is not None:
@@ -90,7 +94,7 @@ class ClusterWindows(Arguments, beam.PTransform):
         if settings.monitor:
             findings = as_parcels(found.windows[FINDINGS])
             watched = find_incidents(
-                findings, found.fitted, settings, streaming=streaming, saved=saved and saved.watches
+                findings, found.fitted, settings, streaming=streaming, saved=watches
             )
             told = {tag: self._typed(watched[tag], Incident) for tag in incidents.TAGS}
             clustering = clustering._replace(**told)
