@@ -99,8 +99,8 @@ def compare_times(released: str) -> None:
 def state_sizes(width: int, clusters: int, drift: float) -> list[int]:
     """The bytes of a key's history and monitor, after 100 windows and after 1,000."""
     # The first release runs this file too, and has none of these.
-    from beam_robust.clustering.blocks import Block
-    from beam_robust.clustering.formats import pack, pack_rows
+    from beam_robust.blocks.parcels import pack
+    from beam_robust.clustering.blocks import Block, pack_rows
     from beam_robust.clustering.history import History
     from beam_robust.clustering.in_memory import place_blocks, sketch_blocks
     from beam_robust.clustering.monitoring import Watch

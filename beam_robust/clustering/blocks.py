@@ -1,18 +1,25 @@
-"""Rows of one key and window, with their features as a matrix."""
+"""Rows of one key and window, with their features as a matrix.
+
+Blocks and results cross a shuffle and rest in a runner's state as a version byte, then a pickle of
+built-in values, numpy arrays and the user's own keys and rows. It names no class of this package,
+so that a later release can open it. Never read it from a file.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.utils.timestamp import Timestamp
 
+from ..blocks.arrow_blocks import batch_from_bytes, batch_to_bytes
 from ..blocks.parcels import pack, unpack
 from ..rows import EVENT_TIME, Invalid, invalid_batch
-from .formats import Rows, unpack_rows
+
+Rows: TypeAlias = list[Any] | pa.RecordBatch
 
 
 class Block(NamedTuple):
@@ -32,6 +39,15 @@ class Block(NamedTuple):
         # numba would compile each kernel a second time for a read-only array.
         matrix = np.frombuffer(points).reshape(-1, n_features).copy()
         return cls(key, np.frombuffer(times, np.int64), matrix, rows)
+
+
+def pack_rows(rows: Rows) -> bytes:
+    return pack(rows if isinstance(rows, list) else batch_to_bytes(rows).to_pybytes())
+
+
+def unpack_rows(data: bytes) -> Rows:
+    rows = unpack(data)
+    return rows if isinstance(rows, list) else batch_from_bytes(rows)
 
 
 def select_rows(blocks: Sequence[Block], chosen: np.ndarray) -> Iterator[tuple[np.ndarray, Rows]]:

@@ -11,7 +11,7 @@ from apache_beam.utils.timestamp import Timestamp
 
 from ..blocks.parcels import PARCEL
 from ..rows import EVENT_TIME
-from .formats import unpack_rows
+from .blocks import unpack_rows
 from .in_memory import place_blocks
 from .records import Assignment, Centers
 from .results import Placed, Result

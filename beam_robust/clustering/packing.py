@@ -17,9 +17,8 @@ from apache_beam.utils.windowed_value import WindowedValue
 from ..blocks.arrow_blocks import ArrowBlock
 from ..blocks.batches import keyed_block, record_batches
 from ..rows import Invalid, RowError, key_id, plain_key, split_pair
-from .blocks import Block
+from .blocks import Block, pack_rows
 from .features import bounded, point_of, points_of
-from .formats import pack_rows
 from .settings import Settings
 
 _BUFFERED_ROWS = 20_000

@@ -16,8 +16,7 @@ from river_ext.cluster.series import Sketch
 from river_ext.cluster.tracking import Extents
 
 from ..blocks.parcels import pack, unpack
-from .blocks import Block, select_rows, take
-from .formats import pack_rows
+from .blocks import Block, pack_rows, select_rows, take
 from .settings import Settings
 from .slots import Slots, flagged_rows
 
@@ -123,6 +122,7 @@ class Result(NamedTuple):
     @classmethod
     def from_bytes(cls, data: bytes) -> "Result":
         key, n_rows, note, placed, pane, fields, extents, names, *added = unpack(data)
+        # Format 1 has none of the added fields, and no blocks after its pickle.
         sketch, slots, adopted, unfinished, lengths = added or (None, None, False, False, ())
         edges = accumulate(lengths, initial=len(data) - sum(lengths))
         blocks = [memoryview(data)[start:stop] for start, stop in pairwise(edges)]

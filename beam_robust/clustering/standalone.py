@@ -8,9 +8,8 @@ import apache_beam as beam
 import numpy as np
 
 from ..rows import Invalid, RowError
-from .blocks import Block
+from .blocks import Block, pack_rows
 from .features import bounded, point_of
-from .formats import pack_rows
 from .history import History
 from .in_memory import fit_blocks
 from .output import centers_of, rows_of

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from beam_robust import ClusterWithOutliers
-from beam_robust.blocks.parcels import VERSION
-from beam_robust.clustering import formats
-from beam_robust.clustering.blocks import Block
+from beam_robust.blocks.parcels import VERSION, pack
+from beam_robust.clustering.blocks import Block, pack_rows
 from beam_robust.clustering.history import History
 from beam_robust.clustering.in_memory import place_blocks, sketch_blocks
 from beam_robust.clustering.monitoring import Watch, Watcher
@@ -32,7 +31,7 @@ def sketched(window):
     seconds = range(window * WIDTH, (window + 1) * WIDTH)
     rows = readings(seconds, BLOBS if window < SOUND else FAULTY, seed=window)
     points = np.array([[row["x"], row["y"]] for row in rows])
-    block = Block("a", np.array(seconds) * 10**6, points, formats.pack_rows(rows))
+    block = Block("a", np.array(seconds) * 10**6, points, pack_rows(rows))
     pane = Pane(seconds.start * 10**6, seconds.stop * 10**6, "on_time", 0)
     return sketch_blocks(SETTINGS, [block], pane)
 
@@ -43,7 +42,7 @@ def state_after(n_windows):
     for window in range(n_windows):
         result = place_blocks(history.take(sketched(window), SETTINGS), SETTINGS)
         watch.take(result)
-    watched = formats.pack(watch.to_plain())
+    watched = pack(watch.to_plain())
     return history.to_bytes(), watched, findings_of(result), sketched(n_windows).to_bytes()
 
 
@@ -62,4 +61,4 @@ if __name__ == "__main__":
     steps = window_worker(Namer(SETTINGS)), window_worker(Watcher(SETTINGS))
     run(*steps, range(STORED + 1), STORED * WIDTH)
     path = FOLDER / f"clustering_state_{VERSION}.bin"
-    path.write_bytes(formats.pack([stored(step, "a") for step in steps]))
+    path.write_bytes(pack([stored(step, "a") for step in steps]))

@@ -14,8 +14,9 @@ from apache_beam.transforms.window import FixedWindows, SlidingWindows
 from apache_beam.utils.timestamp import Timestamp
 
 from beam_robust import ClusterWithOutliers
-from beam_robust.clustering import formats, joining, summarised
-from beam_robust.clustering.blocks import Block
+from beam_robust.blocks.parcels import pack, unpack
+from beam_robust.clustering import joining, summarised
+from beam_robust.clustering.blocks import Block, pack_rows
 from beam_robust.clustering.history import History
 from beam_robust.clustering.in_memory import place_blocks
 from beam_robust.clustering.monitoring import Watch, Watcher
@@ -225,7 +226,7 @@ def test_a_window_that_came_mostly_late_leaves_the_same_centers_as_a_batch(seed)
 
 def test_a_window_that_is_sent_again_changes_nothing():
     history, watched, findings, _ = golden.state_after(10)
-    again, watch = History(history), Watch(SETTINGS, formats.unpack(watched))
+    again, watch = History(history), Watch(SETTINGS, unpack(watched))
     for _ in range(10):
         assert (
             place_blocks(again.take(golden.sketched(9), SETTINGS), SETTINGS).extents.sizes.sum()
@@ -249,7 +250,7 @@ def test_with_no_past_a_streams_steps_are_those_of_the_first_release():
 
 
 def test_a_history_of_format_1_gets_a_past_and_keeps_its_ids():
-    *_, stored = formats.unpack((golden.FOLDER / "clustering_state_1.bin").read_bytes())
+    *_, stored = unpack((golden.FOLDER / "clustering_state_1.bin").read_bytes())
     history = History(stored)
     results = [history.take(golden.sketched(window), SETTINGS) for window in (2, 3, 4, 9)]
     assert [(sorted(r.names.ids), r.names.new) for r in results[:3]] == [([0, 1, 2], [])] * 3
@@ -257,8 +258,8 @@ def test_a_history_of_format_1_gets_a_past_and_keeps_its_ids():
 
 
 def test_state_of_format_2_opens_and_goes_on():
-    stored = formats.unpack((golden.FOLDER / "clustering_state_2.bin").read_bytes())
-    history, watch = History(stored[0]), Watch(SETTINGS, formats.unpack(stored[1]))
+    stored = unpack((golden.FOLDER / "clustering_state_2.bin").read_bytes())
+    history, watch = History(stored[0]), Watch(SETTINGS, unpack(stored[1]))
     assert Result.from_bytes(stored[2]).slots.flagged["rows"].sum() == 60
     waiting = [Result.from_bytes(stored[3]), *map(golden.sketched, range(golden.STORED + 1, 19))]
     results = [place_blocks(history.take(result, SETTINGS), SETTINGS) for result in waiting]
@@ -275,7 +276,7 @@ def test_state_of_format_2_opens_and_goes_on():
 
 def test_a_straggler_with_no_result_goes_to_invalid():
     rows = readings([7])
-    block = Block("a", np.array([7_000_000]), np.zeros((1, 2)), formats.pack_rows(rows))
+    block = Block("a", np.array([7_000_000]), np.zeros((1, 2)), pack_rows(rows))
     [joined] = joining._join_shard("'a' 0 60 3", [joining._BLOCK + block.to_bytes()])
     assert not list(summarised._GatherFn(summarised._Sampling(SETTINGS)).process(joined))
     [output] = summarised._GatherFn(summarised._Flagging(SETTINGS)).process(joined)
@@ -311,10 +312,10 @@ def test_a_stream_runs_with_runtime_type_checks():
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_running_jobs_steps_go_on_from_their_cells(version):
     namer, watcher = window_worker(Namer(SETTINGS)), window_worker(Watcher(SETTINGS))
-    stored = formats.unpack((golden.FOLDER / f"clustering_state_{version}.bin").read_bytes())
+    stored = unpack((golden.FOLDER / f"clustering_state_{version}.bin").read_bytes())
     if version == 2:
         due = golden.sketched(golden.STORED).pane.timestamp
-        cells = {"history": stored[0], "soon": stored[3], "due": formats.pack({0: due.micros})}
+        cells = {"history": stored[0], "soon": stored[3], "due": pack({0: due.micros})}
         for name, value in cells.items():
             namer.state["a"][name].values = [value]
         namer.timers["a"].set(due)

@@ -12,8 +12,9 @@ from apache_beam.transforms.window import FixedWindows, Sessions, SlidingWindows
 from apache_beam.utils.timestamp import Timestamp
 
 from beam_robust import ClusterWithOutliers
-from beam_robust.clustering import formats, in_memory
-from beam_robust.clustering.blocks import Block
+from beam_robust.blocks.parcels import unpack
+from beam_robust.clustering import in_memory
+from beam_robust.clustering.blocks import Block, unpack_rows
 from beam_robust.clustering.naming import History, Namer
 from beam_robust.clustering.ordering import InOrderFn
 from beam_robust.clustering.results import Result
@@ -107,7 +108,7 @@ def test_ids_follow_event_time_when_the_watermark_jumps_over_many_windows():
 
 
 def test_a_backlog_of_windows_is_named_in_one_bundle():
-    result = Result.from_bytes(formats.unpack((GOLDEN / "clustering_state_1.bin").read_bytes())[1])
+    result = Result.from_bytes(unpack((GOLDEN / "clustering_state_1.bin").read_bytes())[1])
     ends = [second * 10**6 for second in range(1, 301)]
     settings = ClusterWithOutliers(3, features=FEATURES).settings
     worker = window_worker(Namer(settings))
@@ -176,17 +177,17 @@ def test_the_steps_with_state_keep_their_names():
 
 
 def test_state_of_format_1_opens():
-    block, result, history = formats.unpack((GOLDEN / "clustering_state_1.bin").read_bytes())
+    block, result, history = unpack((GOLDEN / "clustering_state_1.bin").read_bytes())
     rows = readings(range(30), glitches={5})
     block, result = Block.from_bytes(block, 2), Result.from_bytes(result)
-    assert formats.unpack_rows(block.rows) == rows
+    assert unpack_rows(block.rows) == rows
     assert np.array_equal(block.points, [[row["x"], row["y"]] for row in rows])
     assert np.flatnonzero(result.model.place(block.points).flagged).tolist() == [5]
-    assert formats.unpack_rows(result.placed[0].rows) == [rows[5]]
+    assert unpack_rows(result.placed[0].rows) == [rows[5]]
     following = result._replace(pane=result.pane._replace(start=10**8, end=2 * 10**8))
     assert History(history).name(following) == (result.names.ids, [], [])
 
 
 def test_state_of_a_later_format_is_refused():
     with pytest.raises(ValueError, match="has format 4"):
-        formats.unpack(b"\x04")
+        unpack(b"\x04")
