@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -67,17 +68,13 @@ class Block(ABC):
 
     def grouped_by(self, labels: Keys) -> Iterator[tuple[Any, Self]]:
         """Each distinct label, and the rows that have it."""
-        order = labels.order()
-        runs = labels[order].runs()
-        grouped = self[order] if len(runs) > 1 else self
-        for label, start, stop in runs:
+        # numpy sorts narrow integers in linear time.
+        order = labels.codes.astype(np.min_scalar_type(len(labels.distinct))).argsort(kind="stable")
+        starts = np.flatnonzero(np.diff(labels.codes[order], prepend=-1))
+        grouped = self[order] if len(starts) > 1 else self
+        runs = pairwise([*starts.tolist(), len(order)])
+        for label, (start, stop) in zip(labels[order[starts]], runs, strict=True):
             yield label, grouped[start:stop]
-
-    def by_key(self) -> Iterator[Self]:
-        """A block for each key."""
-        for key, part in self.grouped_by(self.keys):
-            part.key = key
-            yield part
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> tuple[Self, list[Self]]:

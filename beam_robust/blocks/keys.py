@@ -45,14 +45,3 @@ class Keys:
         """Without the keys that have no row."""
         used, codes = np.unique(self.codes, return_inverse=True)
         return type(self)([self.distinct[code] for code in used.tolist()], codes.astype(np.int32))
-
-    def order(self) -> np.ndarray:
-        """The positions that put each key's rows together, in the order that they have."""
-        # numpy sorts narrow integers in linear time.
-        return self.codes.astype(np.min_scalar_type(len(self.distinct))).argsort(kind="stable")
-
-    def runs(self) -> list[tuple[Any, int, int]]:
-        """The key, start and stop of each run of rows with one key."""
-        starts = np.flatnonzero(np.diff(self.codes, prepend=-1))
-        bounds = [*starts.tolist(), len(self.codes)]
-        return list(zip(self[starts], bounds, bounds[1:], strict=False))

@@ -139,10 +139,6 @@ class RowBlockBuilder:
         elif _is_plain_named_tuple(first):
             self.example, self.stored_form = first._make(None for _ in first), type(first)._asdict
 
-    def build(self) -> RowBlock:
-        """The rows so far."""
-        return RowBlock(self.key, np.array(self.times), self.rows, example=self.example)
-
 
 def _is_plain_named_tuple(row: Any) -> bool:
     return isinstance(row, tuple) and hasattr(row, "_make") and not hasattr(row, "__dict__")
