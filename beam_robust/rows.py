@@ -1,4 +1,4 @@
-"""Reading input rows, keys and time columns, and the record of a row that cannot be used."""
+"""Reading input rows and keys, and the record of a row that cannot be used."""
 
 import dataclasses
 import datetime
@@ -12,13 +12,12 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from apache_beam.utils.timestamp import MAX_TIMESTAMP, Timestamp
+from apache_beam.utils.timestamp import Timestamp
 
 EVENT_TIME = pa.timestamp("us", tz="UTC")
 
 _PLAIN_KEYS = (str, int, float, bytes, type(None), datetime.date, decimal.Decimal, uuid.UUID)
 _PAIRS = (tuple, list)
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class Invalid(NamedTuple):
@@ -95,17 +94,10 @@ def key_id(key: Any) -> str:
     )
 
 
-def sliceable(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The batch without what each slice would carry whole: dictionaries, views and metadata."""
-    columns = [
-        column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-        for column in batch.columns
-    ]
-    owned = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    columns = [
-        column.cast(owned[column.type]) if column.type in owned else column for column in columns
-    ]
-    return pa.record_batch(columns, names=batch.schema.names)
+def is_number(kind: pa.DataType) -> bool:
+    """Whether a column's type already makes it numeric."""
+    checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(check(kind) for check in checks)
 
 
 def distinct_keys(keys: pa.Array) -> tuple[list[Any], np.ndarray]:
@@ -117,41 +109,6 @@ def distinct_keys(keys: pa.Array) -> tuple[list[Any], np.ndarray]:
     except pa.ArrowNotImplementedError:
         raise RowError(f"the key column must hold plain values, not {keys.type}") from None
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-
-
-def require_columns(batch: pa.RecordBatch, names: Sequence[str]) -> None:
-    """Raise `RowError` unless the batch has exactly one column of each name."""
-    present = batch.schema.names
-    for name in names:
-        if present.count(name) != 1:
-            problem = "more than one column" if name in present else "no column"
-            raise RowError(f"the batch has {problem} named {name!r}; its columns are {present}")
-
-
-def event_times(column: pa.Array) -> pa.Array:
-    """A column of timestamps, dates or Unix seconds as `EVENT_TIME`.
-
-    A timestamp with no zone is UTC. A time that is missing or beyond Beam's range becomes null.
-    """
-    if pa.types.is_date(column.type):
-        column = column.cast(pa.timestamp("ms"))
-    if pa.types.is_timestamp(column.type):
-        ticks, per_second = column.cast(pa.int64()), _TICKS_PER_SECOND[column.type.unit]
-    elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        ticks, per_second = column.cast(pa.float64(), safe=False), 1
-    elif pa.types.is_null(column.type):
-        return pa.nulls(len(column), EVENT_TIME)
-    else:
-        raise RowError(f"the time column must hold timestamps, dates or seconds, not {column.type}")
-    limit = float(MAX_TIMESTAMP) / 2 * per_second
-    ticks = pc.if_else(pc.less(pc.abs(ticks.cast(pa.float64(), safe=False)), limit), ticks, None)
-    if per_second > 10**6:
-        micros = pc.divide(ticks, per_second // 10**6)
-    else:
-        micros = pc.multiply(ticks, 10**6 // per_second)
-    if pa.types.is_floating(micros.type):
-        micros = pc.round(micros).cast(pa.int64())
-    return micros.cast(EVENT_TIME)
 
 
 def invalid_batch(

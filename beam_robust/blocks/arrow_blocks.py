@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from ..rows import EVENT_TIME
+from ..rows import EVENT_TIME, is_number
 from .block import TEXT_FIELDS, Block, Sources
 
 _AS_THEY_ARE = (pa.float64(), pa.bool_(), pa.string(), pa.large_string())
@@ -56,7 +56,7 @@ class ArrowBlock(Block):
         kind = column.type
         if kind in _AS_THEY_ARE:
             return column.to_numpy(zero_copy_only=False)
-        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        if is_number(kind):
             return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return np.fromiter(column.to_pylist(), object, len(column))
 

@@ -11,16 +11,9 @@ import pyarrow as pa
 
 from river_ext.cluster.inputs import LARGEST
 
-from ..rows import RowError, fields_of
+from ..rows import RowError, fields_of, is_number
 
 _NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
-_NUMERIC_COLUMNS = (
-    pa.types.is_floating,
-    pa.types.is_integer,
-    pa.types.is_boolean,
-    pa.types.is_decimal,
-    pa.types.is_null,
-)
 
 
 def point_of(row: Any, features: Sequence[str]) -> list[float]:
@@ -44,7 +37,7 @@ def points_of(batch: pa.RecordBatch, features: Sequence[str]) -> tuple[np.ndarra
     # Backwards, so that a row is blamed on its first bad feature.
     for at, name in reversed(list(enumerate(features))):
         column = batch.column(name)
-        if not any(is_kind(column.type) for is_kind in _NUMERIC_COLUMNS):
+        if not (is_number(column.type) or pa.types.is_null(column.type)):
             raise RowError(f"feature {name!r} must be a number, not {column.type}")
         points[:, at] = values = column.cast(pa.float64(), safe=False).to_numpy(False)
         reasons[np.isnan(values)] = _reason(name, missing=True)

@@ -12,12 +12,6 @@ _YES = ("true", "t", "yes", "y", "on", "1", "1.0", "1,0")
 _NO = ("false", "f", "no", "n", "off", "0", "0.0", "0,0")
 
 
-def is_number(kind: pa.DataType) -> bool:
-    """Whether a column's type already makes it numeric."""
-    checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return any(check(kind) for check in checks)
-
-
 def as_text(cells: pa.Array) -> pa.Array:
     """A column of any type as text."""
     with contextlib.suppress(pa.ArrowException):

@@ -15,6 +15,7 @@ from beam_robust.cli.reading.chunk import Chunk
 from beam_robust.cli.reading.numbers import read_quantities
 from beam_robust.cli.reading.plan import Plan, Source
 from beam_robust.cli.reading.time_columns import join_columns
+from beam_robust.rows import is_number
 
 INVALID = pa.schema(
     {"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "row": pa.string()}
@@ -137,7 +138,7 @@ class _ColumnReader:
 
     def _number(self, name: str) -> pa.Array:
         raw = self.chunk.column(name)
-        if cells.is_number(raw.type):
+        if is_number(raw.type):
             numbers, units = raw.cast(pa.float64(), safe=False), None
         else:
             text = cells.read_text(raw, self.request.missing)

@@ -9,6 +9,7 @@ from beam_robust.cli.errors import UserError
 from beam_robust.cli.reading import cells, numbers
 from beam_robust.cli.reading.chunk import Chunk
 from beam_robust.cli.reading.request import Request
+from beam_robust.rows import is_number
 
 _SAMPLE_ROWS = 5000
 # Evidence below this share of the cells in question may be no more than a few slips.
@@ -35,7 +36,7 @@ class NumberSurvey:
         samples = {}
         for name, kinds in self.kinds.items():
             column = chunk.column(name)
-            if cells.is_number(column.type):
+            if is_number(column.type):
                 kinds["typed"] += len(column) - column.null_count
             elif len(text := cells.read_text(column, self.request.missing).drop_null()):
                 self.examples.setdefault(name, text[len(text) // 2].as_py())

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from beam_robust.cli.errors import NoRowsError, UserError
 from beam_robust.cli.parameters import readable
-from beam_robust.cli.reading import cells, names, roles
+from beam_robust.cli.reading import names, roles
 from beam_robust.cli.reading.chunk import Chunk
 from beam_robust.cli.reading.formats import read_chunks
 from beam_robust.cli.reading.nested import open_nested
@@ -22,6 +22,7 @@ from beam_robust.cli.reading.plan import Plan, Source
 from beam_robust.cli.reading.request import Request
 from beam_robust.cli.reading.time_survey import TimeSurvey
 from beam_robust.cli.wording import counted
+from beam_robust.rows import is_number
 
 
 def survey(paths: Sequence[str], request: Request) -> Plan:
@@ -135,7 +136,7 @@ def _about_columns(request: Request, categories: list[str], units: dict[str, str
 
 def _portable(kind: pa.DataType) -> pa.DataType:
     """The type of a column that is only carried along: its own if every format can write that."""
-    keep = cells.is_number(kind) or pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+    keep = is_number(kind) or pa.types.is_timestamp(kind) or pa.types.is_date(kind)
     return kind if keep and not pa.types.is_float16(kind) else pa.string()
 
 

@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_robust.cli import sql
-from beam_robust.cli.reading.cells import is_number, read_text
+from beam_robust.cli.reading.cells import read_text
 from beam_robust.cli.reading.chunk import Chunk
 from beam_robust.cli.reading.names import fold
 from beam_robust.cli.reading.numbers import read_numbers
 from beam_robust.cli.reading.request import Request
+from beam_robust.rows import is_number
 
 # From the largest part to the smallest, which is also the order of columns with other names.
 _PARTS = {

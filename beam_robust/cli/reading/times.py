@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from beam_robust.cli import sql
 from beam_robust.cli.reading import zones
-from beam_robust.cli.reading.cells import is_number, read_text
+from beam_robust.cli.reading.cells import read_text
 from beam_robust.cli.reading.dates import read_dates
 from beam_robust.cli.reading.numbers import read_numbers
+from beam_robust.rows import is_number
 
 INSTANT = pa.timestamp("us", "UTC")
 _CLOCK = pa.timestamp("us")
