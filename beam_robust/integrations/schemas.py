@@ -1,7 +1,7 @@
 """Turning the transforms' records into rows with a schema, which Beam YAML's sinks need."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Optional, get_args, get_origin, get_type_hints
 
 import apache_beam as beam
 from apache_beam.typehints.row_type import RowTypeConstraint
@@ -26,6 +26,20 @@ def input_type(rows: beam.PCollection, *needed: str | None) -> RowTypeConstraint
         if name is not None and name not in names:
             raise ValueError(f"the input has no field {name!r}; its fields are {names}")
     return RowTypeConstraint.from_fields(fields)
+
+
+def record_fields(record: type, *left_out: str) -> dict[str, Any]:
+    """A record's fields, with the types that `with_schema` gives them. Keys and times are text."""
+    hints = get_type_hints(record)
+    return {name: _schema_type(hint) for name, hint in hints.items() if name not in left_out}
+
+
+def _schema_type(hint: Any) -> Any:
+    if get_origin(hint) is list:
+        return Sequence[_schema_type(*get_args(hint))]  # type: ignore[misc]
+    if hint in (str, int, float, bool):
+        return hint
+    return Optional[float if hint == float | None else str]  # noqa: UP045
 
 
 def with_schema(records: beam.PCollection, name: str, fields: Fields) -> beam.PCollection:

@@ -24,7 +24,7 @@ from beam_robust.incidents import TAGS
 from beam_robust.rows import Invalid
 
 from .saved_models import read_snapshots
-from .schemas import input_type, with_schema
+from .schemas import input_type, record_fields, with_schema
 
 __all__ = ["cluster_with_outliers", "learn_per_key"]
 
@@ -32,42 +32,11 @@ _ONLY_KEY = "all"
 _MODELS = ("RobustLinearRegression", "RobustLogisticRegression")
 _Text, _Number = Optional[str], Optional[float]
 _ROW = {"key": _Text, "event_time": _Text}
-_WINDOW = {"key": _Text, "window_start": _Text, "window_end": _Text, "pane": str, "revision": int}
 _SAVED = {"key": str, "snapshot": str}
-_INCIDENT = {
-    "key": _Text,
-    "id": str,
-    "kind": str,
-    "feature": _Text,
-    "start": _Text,
-    "end": _Text,
-    "rows": int,
-    "severity": float,
-    "actual": _Number,
-    "expected": _Number,
-    "alert_at": _Text,
-    "open": bool,
-}
-_CENTERS = _WINDOW | {
-    "features": Sequence[str],
-    "centers": Sequence[Sequence[float]],
-    "ids": Sequence[int],
-    "sizes": Sequence[int],
-    "radii": Sequence[float],
-    "new_ids": Sequence[int],
-    "vanished_ids": Sequence[int],
-    "n_rows": int,
-    "n_outliers": int,
-    "cost": float,
-    "note": _Text,
-}
-_FAR_ROW = _WINDOW | {
-    "event_time": _Text,
+_INCIDENT = record_fields(river_ext.Incident)
+_FAR_ROW = record_fields(beam_robust.Assignment, "outlier", "row") | {
     "cluster": Optional[int],
     "center": Optional[Sequence[float]],
-    "distance": float,
-    "score": float,
-    "feature": _Text,
 }
 
 
@@ -152,7 +121,7 @@ def cluster_with_outliers(
     found = pairs | "Cluster" >> cluster
     invalid = (found.invalid, keyless) | "Invalid" >> beam.Flatten()
     return _outputs(
-        centers=(found.centers, _CENTERS),
+        centers=(found.centers, record_fields(beam_robust.Centers)),
         outliers=(found.outliers, _FAR_ROW | row),
         invalid=(invalid, _ROW | {"reason": str} | row),
         **_incidents(found),
