@@ -1,5 +1,6 @@
 """Online gradient descent behind a filter (van Erven, Sachs, Koolen and Kotłowski, COLT 2021)."""
 
+import dataclasses
 import math
 import sys
 from typing import Protocol
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from river_ext._options import number, whole_number
 
-_MAX_DIM = 10**8
+_MAX_DIM, _LARGEST = 10**8, sys.float_info.max
 # From this many radii away, where a step began is lost in rounding; a longer one could overflow.
 _LONGEST_STEP = 2.0**60
 
@@ -18,6 +19,7 @@ class _Filter(Protocol):
     def admit(self, size: float, /) -> bool: ...
 
 
+@dataclasses.dataclass(eq=False)
 class FilteredGradientDescent:
     """Projected gradient descent on a ball, which skips the rounds that its filter rejects.
 
@@ -46,17 +48,19 @@ class FilteredGradientDescent:
         (False, array([ 2.9, -1. ]))
     """
 
-    def __init__(
-        self, dim: int, radius: float, filter: _Filter, strong_convexity: float = 0.0
-    ) -> None:
-        if isinstance(filter, type) or not hasattr(filter, "admit"):
-            raise TypeError(f"filter must be a filter, such as TopKFilter(10), not {filter!r}")
-        self.dim = whole_number("dim", dim, 1, _MAX_DIM)
-        self.radius = number("radius", radius, 1e-300, 1e100)
-        self.filter = filter
-        self.strong_convexity = number("strong_convexity", strong_convexity, 0, sys.float_info.max)
-        self._weights = np.zeros(dim)
-        self._played = np.zeros(dim)  # the sum of the weights of every round
+    dim: int
+    radius: float
+    filter: _Filter
+    strong_convexity: float = 0.0
+
+    def __post_init__(self) -> None:
+        if isinstance(self.filter, type) or not hasattr(self.filter, "admit"):
+            raise TypeError(f"filter must be a filter, such as TopKFilter(10), not {self.filter!r}")
+        self.dim = whole_number("dim", self.dim, 1, _MAX_DIM)
+        self.radius = number("radius", self.radius, 1e-300, 1e100)
+        self.strong_convexity = number("strong_convexity", self.strong_convexity, 0, _LARGEST)
+        self._weights = np.zeros(self.dim)
+        self._played = np.zeros(self.dim)  # the sum of the weights of every round
         self._n_rounds = 0
         self._n_passed = 0
         self._total_size = 0.0  # √Σ‖g‖², as the squares could overflow
@@ -90,17 +94,11 @@ class FilteredGradientDescent:
         if self.strong_convexity:
             length = size / (self.strong_convexity * self._n_passed)
         else:
-            self._total_size = min(math.hypot(self._total_size, size), sys.float_info.max)
+            self._total_size = min(math.hypot(self._total_size, size), _LARGEST)
             diameter = 2 * self.radius
             length = diameter / math.sqrt(2) * (size / self._total_size)
         moved = self._weights - min(length, _LONGEST_STEP * self.radius) * direction
         self._weights = moved / max(_norm(moved) / self.radius, 1)
-
-    def __repr__(self) -> str:
-        return (
-            f"FilteredGradientDescent(dim={self.dim}, radius={self.radius}, "
-            f"filter={self.filter!r}, strong_convexity={self.strong_convexity})"
-        )
 
 
 def _norm(vector: np.ndarray) -> float:

@@ -12,6 +12,7 @@ from .inputs import as_points, as_weights
 _OPTIONS = tuple(field.name for field in dataclasses.fields(Options))
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class KMeansWithOutliers:
     """k-means that leaves outliers out of its clusters, and names them.
 
@@ -46,26 +47,17 @@ class KMeansWithOutliers:
         array([400])
     """
 
-    def __init__(
-        self,
-        n_clusters: int,
-        n_outliers: OutlierCount = "auto",
-        *,
-        algorithm: str = "auto",
-        scale: bool = False,
-        seed: int = 0,
-        init: Any = None,
-        bicriteria: bool = False,
-        n_threads: int = 1,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.n_outliers = n_outliers
-        self.algorithm = algorithm
-        self.scale = scale
-        self.seed = seed
-        self.init = init
-        self.bicriteria = bicriteria
-        self.n_threads = n_threads
+    n_clusters: int
+    n_outliers: OutlierCount = "auto"
+    _: dataclasses.KW_ONLY
+    algorithm: str = "auto"
+    scale: bool = False
+    seed: int = 0
+    init: Any = None
+    bicriteria: bool = False
+    n_threads: int = 1
+
+    def __post_init__(self) -> None:
         self._checked()
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

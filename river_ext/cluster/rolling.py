@@ -1,6 +1,7 @@
 """k-means with outliers for river loops."""
 
 import collections
+import dataclasses
 import math
 import numbers
 from collections.abc import Hashable, Mapping
@@ -19,6 +20,7 @@ from .tracking import Extents, Tracks, follow, remembered
 _NUMBERS: Any = numbers.Real | np.bool_
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class RollingKMeansWithOutliers(base.Clusterer):
     """`KMeansWithOutliers` over the latest rows of a stream, refitted as they change.
 
@@ -52,40 +54,32 @@ class RollingKMeansWithOutliers(base.Clusterer):
         (-1, True)
     """
 
-    # For pickles of the first release, which begin their past when they are loaded.
-    past = True
+    n_clusters: int = 5
+    n_outliers: OutlierCount = "auto"
+    _: dataclasses.KW_ONLY
+    window_size: int = 1000
+    refit_every: int | None = None
+    algorithm: str = "auto"
+    scale: bool = False
+    seed: int = 0
+    past: bool = True
+
+    # Pickles of the first release lack these and `past`, and begin their past when they are loaded.
     _series = Series()
-    _known: Tracks | None = None
+    _known: Tracks | None = dataclasses.field(default=None, init=False)
     _n_rows = 0
 
-    def __init__(
-        self,
-        n_clusters: int = 5,
-        n_outliers: OutlierCount = "auto",
-        *,
-        window_size: int = 1000,
-        refit_every: int | None = None,
-        algorithm: str = "auto",
-        scale: bool = False,
-        seed: int = 0,
-        past: bool = True,
-    ) -> None:
-        self._options = Options(n_clusters, n_outliers, algorithm, scale, seed)
-        whole_number("window_size", window_size, n_clusters)
-        if refit_every is not None:
-            whole_number("refit_every", refit_every, 1)
-        if not isinstance(past, bool):
-            raise TypeError(f"past must be True or False, not {past!r}")
-        self.n_clusters = n_clusters
-        self.n_outliers = n_outliers
-        self.window_size = window_size
-        self.refit_every = refit_every
-        self.algorithm = algorithm
-        self.scale = scale
-        self.seed = seed
-        self.past = past
+    def __post_init__(self) -> None:
+        self._options = Options(
+            self.n_clusters, self.n_outliers, self.algorithm, self.scale, self.seed
+        )
+        whole_number("window_size", self.window_size, self.n_clusters)
+        if self.refit_every is not None:
+            whole_number("refit_every", self.refit_every, 1)
+        if not isinstance(self.past, bool):
+            raise TypeError(f"past must be True or False, not {self.past!r}")
         self.centers: dict[int, dict[Hashable, float]] = {}
-        self._rows: collections.deque[dict] = collections.deque(maxlen=window_size)
+        self._rows: collections.deque[dict] = collections.deque(maxlen=self.window_size)
         self._rows_until_fit = 1
         self._medians: dict[Hashable, float] = {}
         self._model: Model | None = None
