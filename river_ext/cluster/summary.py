@@ -44,9 +44,12 @@ def summarise(
     # Half of the sample goes by weight, and half by cost.
     by_weight = 1.0 if len(points) <= n_sampled else n_sampled / 2 / total
     by_cost = n_sampled / 2 / near_cost if near_cost > 0 else 0.0
-    picks, picked_weights = _sample(
-        weights, rough.distances, floor, far_rate, by_weight, by_cost, rng
+    picks, odds, luck = np.empty(len(points), np.int64), np.empty(len(points)), rng.random(251)
+    count = _step_through(
+        weights, rough.distances, floor, far_rate, by_weight, by_cost, luck, picks, odds
     )
+    picks = picks[:count]
+    picked_weights = weights[picks] / odds[:count]  # These make the sample unbiased.
     far = rough.distances[picks] > floor
     sampled = points[picks]
     if far_rate < 1:
@@ -66,24 +69,6 @@ def _rough_centers(problem: Problem, n_centers: int, rng: np.random.Generator) -
     share = min(expected + 3 * math.sqrt(expected) + 1, (size + expected) / 2) / size
     pilot = Problem(problem.points[picks], weights, share * weights.sum())
     return seed_centers(pilot, n_centers, rng)
-
-
-def _sample(
-    weights: np.ndarray,
-    distances: np.ndarray,
-    floor: float,
-    far_rate: float,
-    by_weight: float,
-    by_cost: float,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of a sample, and weights that make it unbiased."""
-    picks, odds = np.empty(len(weights), np.int64), np.empty(len(weights))
-    luck = rng.random(251)
-    count = _step_through(
-        weights, distances, floor, far_rate, by_weight, by_cost, luck, picks, odds
-    )
-    return picks[:count], weights[picks[:count]] / odds[:count]
 
 
 @kernel
