@@ -10,8 +10,8 @@ from .fleet import LearnPerKey as LearnPerKey
 from .fleet import LearnPerKeyFn as LearnPerKeyFn
 from .fleet import Outlier as Outlier
 from .fleet import Prediction as Prediction
-from .labels import LabelledFleet as LabelledFleet
-from .labels import LearnFromLabels as LearnFromLabels
-from .labels import Outcome as Outcome
-from .labels import Unmatched as Unmatched
+from .labels.records import LabelledFleet as LabelledFleet
+from .labels.records import Outcome as Outcome
+from .labels.records import Unmatched as Unmatched
+from .labels.transform import LearnFromLabels as LearnFromLabels
 from .rows import Invalid as Invalid

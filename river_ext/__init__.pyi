@@ -1,5 +1,5 @@
-from .cluster import KMeansWithOutliers as KMeansWithOutliers
-from .cluster import RollingKMeansWithOutliers as RollingKMeansWithOutliers
+from .cluster.kmeans import KMeansWithOutliers as KMeansWithOutliers
+from .cluster.rolling import RollingKMeansWithOutliers as RollingKMeansWithOutliers
 from .filters import GradientQuantileFilter as GradientQuantileFilter
 from .filters import TopKFilter as TopKFilter
 from .gradient_descent import FilteredGradientDescent as FilteredGradientDescent

@@ -1,5 +1,6 @@
 """Reading in the pipeline."""
 
+import pickle
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -7,7 +8,6 @@ import apache_beam as beam
 import pyarrow as pa
 
 from beam_robust.cli import progress
-from beam_robust.cli.reading.coder import BatchCoder
 from beam_robust.cli.reading.formats import pieces
 from beam_robust.cli.reading.piece import read_piece
 from beam_robust.cli.reading.plan import Plan
@@ -29,6 +29,19 @@ class Rows(NamedTuple):
     notes: beam.PCollection
 
 
+class _BatchCoder(beam.coders.Coder):
+    """Beam measures elements for its metrics, and would pickle a whole batch to do so."""
+
+    def encode(self, batch: pa.RecordBatch) -> bytes:
+        return pickle.dumps(batch, protocol=5)
+
+    def decode(self, data: bytes) -> pa.RecordBatch:
+        return pickle.loads(data)
+
+    def estimate_size(self, batch: pa.RecordBatch) -> int:
+        return batch.get_total_buffer_size()
+
+
 def tagged(valid: pa.RecordBatch, invalid: pa.RecordBatch) -> Iterator[Any]:
     """A converted chunk as the outputs of `Rows`."""
     for tag, batch in (("valid", valid), ("invalid", invalid)):
@@ -47,7 +60,7 @@ def read_files(pipeline: beam.Pipeline, plan: Plan) -> Rows:
         | "Spread" >> beam.Reshuffle()
         | "Read" >> beam.FlatMap(_read, plan).with_outputs(*Rows._fields)
     )
-    beam.coders.registry.register_coder(pa.RecordBatch, BatchCoder)
+    beam.coders.registry.register_coder(pa.RecordBatch, _BatchCoder)
     outputs.valid.element_type = pa.RecordBatch
     return Rows(*(outputs[tag] for tag in Rows._fields))
 

@@ -1,2 +1,0 @@
-from .kmeans import KMeansWithOutliers as KMeansWithOutliers
-from .rolling import RollingKMeansWithOutliers as RollingKMeansWithOutliers
