@@ -9,21 +9,16 @@ from apache_beam.transforms.window import FixedWindows, GlobalWindows, Sessions,
 _SINGLE_WINDOW = (GlobalWindows, FixedWindows, Sessions)
 
 
-class KeepOneCopyFn(beam.DoFn):
+def keep_one_copy(
+    element: Any,
+    windows: WindowFn,
+    timestamp: Any = beam.DoFn.TimestampParam,
+    window: Any = beam.DoFn.WindowParam,
+) -> Iterator[Any]:
     """Sliding windows hold copies of a row. This keeps the one in the window that ends first."""
-
-    def __init__(self, windows: WindowFn) -> None:
-        self._windows = windows
-
-    def process(
-        self,
-        element: Any,
-        timestamp: Any = beam.DoFn.TimestampParam,
-        window: Any = beam.DoFn.WindowParam,
-    ) -> Iterator[Any]:
-        holding = list(self._windows.assign(WindowFn.AssignContext(timestamp, element, window)))
-        if window not in holding or window.end == min(other.end for other in holding):
-            yield element
+    holding = list(windows.assign(WindowFn.AssignContext(timestamp, element, window)))
+    if window not in holding or window.end == min(other.end for other in holding):
+        yield element
 
 
 def in_global_window(elements: beam.PCollection, name: str) -> beam.PCollection:
@@ -32,5 +27,5 @@ def in_global_window(elements: beam.PCollection, name: str) -> beam.PCollection:
         return elements
     windows = elements.windowing.windowfn
     if type(windows) not in _SINGLE_WINDOW and not windows.is_merging():
-        elements |= f"KeepOneCopyOf{name}" >> beam.ParDo(KeepOneCopyFn(windows))
+        elements |= f"KeepOneCopyOf{name}" >> beam.FlatMap(keep_one_copy, windows)
     return elements | f"Rewindow{name}" >> beam.WindowInto(GlobalWindows())

@@ -17,7 +17,7 @@ from ..blocks.parcels import as_parcels
 from ..rows import Invalid
 from ..runners import prevent_lost_rows
 from ..upgrade import savepoints
-from ..windows import KeepOneCopyFn
+from ..windows import keep_one_copy
 from .in_memory import FitWindowFn
 from .monitoring import find_incidents
 from .naming import with_names
@@ -282,7 +282,7 @@ def _one_copy(elements: beam.PCollection, name: str) -> beam.PCollection:
     windowfn = elements.windowing.windowfn
     if not isinstance(windowfn, SlidingWindows):
         return elements
-    keep = beam.ParDo(KeepOneCopyFn(windowfn)).with_output_types(elements.element_type or Any)
+    keep = beam.FlatMap(keep_one_copy, windowfn).with_output_types(elements.element_type or Any)
     return elements | f"KeepOneCopyOf{name}" >> keep
 
 

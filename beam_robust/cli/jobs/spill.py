@@ -31,21 +31,17 @@ class GroupOnDisk(PTransformOverride):
     def get_replacement_transform_for_applied_ptransform(
         self, applied: AppliedPTransform
     ) -> beam.PTransform:
-        return _GroupAddresses(self._folder)
+        return _group_addresses(self._folder)
 
 
-class _GroupAddresses(beam.PTransform):
-    def __init__(self, folder: str) -> None:
-        super().__init__()
-        self._folder = folder
-
-    def expand(self, parcels: beam.PCollection) -> beam.PCollection:
-        return (
-            parcels
-            | "Store" >> beam.ParDo(_StoreFn(self._folder))
-            | "Group" >> beam.GroupByKey()
-            | "Fetch" >> beam.MapTuple(_fetch)
-        )
+@beam.ptransform_fn
+def _group_addresses(parcels: beam.PCollection, folder: str) -> beam.PCollection:
+    return (
+        parcels
+        | "Store" >> beam.ParDo(_StoreFn(folder))
+        | "Group" >> beam.GroupByKey()
+        | "Fetch" >> beam.MapTuple(_fetch)
+    )
 
 
 class _StoreFn(beam.DoFn):
