@@ -19,11 +19,8 @@ _CLOCK = pa.timestamp("us")
 
 # The microseconds in each unit of Unix time. "epoch" takes the unit from the number's size:
 # seconds up to the year 5138, and each finer unit from 1973 on.
-_MICROSECONDS = {
-    "s": "1e6",
-    "ms": "1e3",
-    "us": "1e0",
-    "ns": "1e-3",
+_TICKS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_MICROSECONDS = {unit: f"{ticks:e}" for unit, ticks in _TICKS.items()} | {
     "epoch": """CASE WHEN abs(cell) < 1e11 THEN 1e6 WHEN abs(cell) < 1e14 THEN 1e3
         WHEN abs(cell) < 1e17 THEN 1e0 ELSE 1e-3 END""",
 }
@@ -32,7 +29,6 @@ _EXCEL = "try(epoch_ms(round((cell - 25569) * 864e5)::BIGINT))"
 UNITS = (*_MICROSECONDS, "excel")
 
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_TICKS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _READ_ISO = rf"""
     SELECT
