@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 
-from ..blocks.parcels import PARCEL
 from ..rows import EVENT_TIME
 from .blocks import unpack_rows
 from .in_memory import place_blocks
@@ -48,16 +47,21 @@ class Clustered(NamedTuple):
     fitted: beam.PCollection  # The results, before they are put in order.
 
 
-def report(element: PARCEL, settings: Settings) -> Iterator[Any]:
-    """`(key id, result)` to its centers, and any rows and findings under their tags."""
-    name, data = element
-    result = Result.from_bytes(data)
-    if result.blocks:
-        result = place_blocks(result, settings)
-    yield centers_of(result, settings)
-    yield from rows_of(result, settings)
-    if settings.monitor:
-        yield beam.TaggedOutput(FINDINGS, (name, findings_of(result)))
+class ReportFn(beam.DoFn):
+    """`(key id, result)` to its centers, and its rows and findings under their tags."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def process(self, element: tuple[str, bytes]) -> Iterator[Any]:
+        name, data = element
+        result = Result.from_bytes(data)
+        if result.blocks:
+            result = place_blocks(result, self._settings)
+        yield centers_of(result, self._settings)
+        yield from rows_of(result, self._settings)
+        if self._settings.monitor:
+            yield beam.TaggedOutput(FINDINGS, (name, findings_of(result)))
 
 
 def findings_of(result: Result) -> bytes:

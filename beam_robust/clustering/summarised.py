@@ -24,7 +24,7 @@ from ..blocks.parcels import PARCEL, as_parcels, pack, unpack
 from .blocks import Block, set_aside
 from .joining import join_results
 from .naming import with_names
-from .output import FINDINGS, UNFINISHED, Clustered, report, rows_of
+from .output import FINDINGS, UNFINISHED, Clustered, ReportFn, rows_of
 from .results import Pane, Result, with_rows
 from .settings import Settings
 from .slots import Slots
@@ -215,6 +215,7 @@ def cluster_by_summary(
     fitted = results
     results, saved = with_names(fitted, settings, streaming=streaming, saved=saved)
     rows, results = run("Flag", _Flagging(settings), results)
-    step = beam.FlatMap(report, settings).with_outputs(FINDINGS, main="centers")
-    refused = rows.invalid if streaming else None
-    return Clustered(results | "Report" >> step, rows, refused, saved, fitted)
+    report = beam.ParDo(ReportFn(settings))
+    report.label = "FlatMap(_report)"
+    windows = results | "Report" >> report.with_outputs(FINDINGS, main="centers")
+    return Clustered(windows, rows, rows.invalid if streaming else None, saved, fitted)

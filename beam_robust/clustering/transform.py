@@ -21,7 +21,7 @@ from ..windows import keep_one_copy
 from .in_memory import FitWindowFn
 from .monitoring import find_incidents
 from .naming import with_names
-from .output import FINDINGS, UNFINISHED, Clustered, report
+from .output import FINDINGS, UNFINISHED, Clustered, ReportFn
 from .packing import PackBatchesFn, PackRowsFn
 from .records import Assignment, Centers, Clustering
 from .settings import COUNTERS, Arguments, Settings
@@ -213,7 +213,7 @@ def _cluster_in_memory(
     results, saved = with_names(
         as_parcels(fitted.results), settings, streaming=streaming, saved=saved
     )
-    outputs = results | "Report" >> beam.FlatMap(report, settings).with_outputs(
+    outputs = results | "Report" >> beam.ParDo(ReportFn(settings)).with_outputs(
         "outliers", "assignments", FINDINGS, UNFINISHED, main="centers"
     )
     return Clustered(outputs, outputs, fitted.invalid, saved, fitted.results)
