@@ -1,9 +1,9 @@
-from .clustering import Assignment as Assignment
-from .clustering import Centers as Centers
-from .clustering import Clustering as Clustering
-from .clustering import ClusterWithOutliers as ClusterWithOutliers
-from .clustering import ClusterWithOutliersFn as ClusterWithOutliersFn
-from .clustering import ClusterWithOutliersPerKey as ClusterWithOutliersPerKey
+from .clustering.records import Assignment as Assignment
+from .clustering.records import Centers as Centers
+from .clustering.records import Clustering as Clustering
+from .clustering.standalone import ClusterWithOutliersFn as ClusterWithOutliersFn
+from .clustering.transform import ClusterWithOutliers as ClusterWithOutliers
+from .clustering.transform import ClusterWithOutliersPerKey as ClusterWithOutliersPerKey
 from .fleet import Fleet as Fleet
 from .fleet import Late as Late
 from .fleet import LearnPerKey as LearnPerKey

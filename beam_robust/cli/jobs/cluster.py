@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from apache_beam.transforms.window import FixedWindows
 from apache_beam.utils.timestamp import Duration
 
+from beam_robust import ClusterWithOutliers, ClusterWithOutliersPerKey
 from beam_robust.cli.errors import UserError
 from beam_robust.cli.jobs import cluster_resume
 from beam_robust.cli.jobs.base import Results, with_input_row
@@ -22,7 +23,6 @@ from beam_robust.cli.reading.times import INSTANT
 from beam_robust.cli.report import Report, cluster_report
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
-from beam_robust.clustering import ClusterWithOutliers, ClusterWithOutliersPerKey
 from beam_robust.clustering.resuming import Resume
 from beam_robust.clustering.transform import ClusterWindows, is_streaming
 from beam_robust.rows import invalid_batch
