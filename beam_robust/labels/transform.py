@@ -7,8 +7,8 @@ import apache_beam as beam
 from apache_beam.typehints.decorators import IOTypeHints
 from river import base
 
-from ..fleet import LearnPerKey
 from ..fleet.options import Seconds, field_names, micros
+from ..fleet.transform import LearnPerKey
 from ..keyed.packing import PackFn
 from ..rows import column_name
 from ..runners import refuse_early_timers

@@ -22,7 +22,7 @@ from beam_robust.cli.reading.times import INSTANT
 from beam_robust.cli.report import Report, feature_column, learn_report
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
-from beam_robust.fleet import LearnPerKey
+from beam_robust.fleet.transform import LearnPerKey
 from beam_robust.integrations.saved_models import read_snapshots
 
 _ONLY_KEY = "all"
