@@ -21,11 +21,21 @@ def keep_one_copy(
         yield element
 
 
+def one_copy(elements: beam.PCollection, name: str) -> beam.PCollection:
+    windows = elements.windowing.windowfn
+    if type(windows) in _SINGLE_WINDOW or windows.is_merging():
+        return elements
+    keep = beam.FlatMap(keep_one_copy, windows).with_output_types(elements.element_type or Any)
+    return elements | f"KeepOneCopyOf{name}" >> keep
+
+
 def in_global_window(elements: beam.PCollection, name: str) -> beam.PCollection:
-    """State is kept by key and window, so any other window would restart the models."""
+    """With every copy that its windows held."""
     if elements.windowing.is_default():
         return elements
-    windows = elements.windowing.windowfn
-    if type(windows) not in _SINGLE_WINDOW and not windows.is_merging():
-        elements |= f"KeepOneCopyOf{name}" >> beam.FlatMap(keep_one_copy, windows)
     return elements | f"Rewindow{name}" >> beam.WindowInto(GlobalWindows())
+
+
+def unwindowed(elements: beam.PCollection, name: str) -> beam.PCollection:
+    """State is kept by key and window, so any other window would restart the models."""
+    return in_global_window(one_copy(elements, name), name)

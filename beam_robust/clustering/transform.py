@@ -17,7 +17,7 @@ from ..blocks.parcels import as_parcels
 from ..rows import Invalid
 from ..runners import prevent_lost_rows
 from ..upgrade import savepoints
-from ..windows import keep_one_copy
+from ..windows import in_global_window, one_copy
 from .in_memory import FitWindowFn
 from .monitoring import find_incidents
 from .naming import with_names
@@ -81,13 +81,13 @@ class ClusterWindows(Arguments, beam.PTransform):
         invalid = [self._typed(unreadable, Invalid)]
         if found.refused is not None:
             refused = self._typed(found.refused, Invalid)
-            invalid.append(_in_global_window(refused, "Refused"))
+            invalid.append(in_global_window(refused, "Refused"))
         counted = invalid | "Invalid" >> beam.Flatten() | "CountInvalid" >> beam.Map(_counted)
         assignments = self._typed(found.rows.assignments, Assignment)
         clustering = Clustering(
-            centers=_in_global_window(self._typed(found.windows.centers, Centers), "Centers"),
-            outliers=_in_global_window(self._typed(found.rows.outliers, Assignment), "Outliers"),
-            assignments=_in_global_window(assignments, "Assignments"),
+            centers=in_global_window(self._typed(found.windows.centers, Centers), "Centers"),
+            outliers=in_global_window(self._typed(found.rows.outliers, Assignment), "Outliers"),
+            assignments=in_global_window(assignments, "Assignments"),
             invalid=self._typed(counted, Invalid),
         )
         watched = None
@@ -103,10 +103,10 @@ class ClusterWindows(Arguments, beam.PTransform):
     def _pack(self, rows: beam.PCollection, windowing: Windowing) -> tuple[Any, Any]:
         """`(key id, block)` pairs in their windows, and unreadable rows in the global window."""
         if self.settings.columnar or self._windowing is not None:
-            rows = _one_copy(rows, "Rows")
+            rows = one_copy(rows, "Rows")
         pack: beam.ParDo
         if self.settings.columnar:
-            rows = _in_global_window(rows, "Rows")
+            rows = in_global_window(rows, "Rows")
             pack = beam.ParDo(PackBatchesFn(self.settings, windowing))
         else:
             if self._windowing is not None:
@@ -116,8 +116,10 @@ class ClusterWindows(Arguments, beam.PTransform):
         blocks = as_parcels(packed.blocks)
         if self.settings.columnar:
             blocks |= "Window" >> _window_into(windowing)
-        invalid = _one_copy(self._typed(packed.invalid, Invalid), "Invalid")
-        return blocks, _in_global_window(invalid, "Invalid")
+        invalid = self._typed(packed.invalid, Invalid)
+        if isinstance(invalid.windowing.windowfn, SlidingWindows):  # Another might read the row.
+            invalid = one_copy(invalid, "Invalid")
+        return blocks, in_global_window(invalid, "Invalid")
 
     def _typed(self, output: beam.PCollection, record: type) -> beam.PCollection:
         output.element_type = pa.RecordBatch if self.settings.columnar else record
@@ -276,20 +278,6 @@ def _check_windowing(
 
 def _window_into(windowing: Windowing) -> beam.WindowInto:
     return beam.WindowInto(windowing, allowed_lateness=windowing.allowed_lateness)
-
-
-def _one_copy(elements: beam.PCollection, name: str) -> beam.PCollection:
-    windowfn = elements.windowing.windowfn
-    if not isinstance(windowfn, SlidingWindows):
-        return elements
-    keep = beam.FlatMap(keep_one_copy, windowfn).with_output_types(elements.element_type or Any)
-    return elements | f"KeepOneCopyOf{name}" >> keep
-
-
-def _in_global_window(elements: beam.PCollection, name: str) -> beam.PCollection:
-    if elements.windowing.is_default():
-        return elements
-    return elements | f"Rewindow{name}" >> beam.WindowInto(GlobalWindows())
 
 
 def _counted(invalid: Any) -> Any:

@@ -30,7 +30,7 @@ from ..keyed.machine import EARLIEST, NEVER
 from ..rows import Invalid, column_name
 from ..runners import prevent_lost_rows, refuse_early_timers
 from ..upgrade import handover
-from ..windows import in_global_window
+from ..windows import unwindowed
 from . import packing, pooling
 from .foreign import Foreign, accepts, predicts_labels
 from .learner import Learner
@@ -212,12 +212,12 @@ class LearnPerKey(beam.PTransform):
         if self._time_column is not None:
             pack = packing.PackBatchesFn(*route, self._time_column)
         step = beam.ParDo(pack).with_outputs("invalid", main="main")
-        packed = in_global_window(rows, "Rows") | "PackRows" >> step
+        packed = unwindowed(rows, "Rows") | "PackRows" >> step
         saved = []
         if self._warm_start is not None:
             pack = packing.PackSnapshotsFn(options, layout.shards, shared)
             step = beam.ParDo(pack).with_outputs("shared", main="main")
-            saved = [in_global_window(self._warm_start, "Snapshots") | "PackSnapshots" >> step]
+            saved = [unwindowed(self._warm_start, "Snapshots") | "PackSnapshots" >> step]
         parcels, seeds, pools = packed.main, [each.main for each in saved], []
 
         clock: Any = NEVER

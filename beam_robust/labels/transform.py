@@ -13,7 +13,7 @@ from ..keyed.packing import PackFn
 from ..rows import column_name
 from ..runners import refuse_early_timers
 from ..upgrade import handover
-from ..windows import in_global_window
+from ..windows import unwindowed
 from . import joining, outcomes
 from .records import LabelledFleet
 
@@ -114,12 +114,10 @@ class LearnFromLabels(beam.PTransform):
             seeds = handover.seeds(items.pipeline, name, layout, wait=terms.wait)
             return layout.run(name, machine, [parcels], *tags, seeds=seeds)
 
-        asked = in_global_window(requests, "Requests") | "ReadRequests" >> step(
+        asked = unwindowed(requests, "Requests") | "ReadRequests" >> step(
             joining.read_request, "rows", "invalid"
         )
-        told = in_global_window(labels, "Labels") | "ReadLabels" >> step(
-            joining.read_label, "invalid"
-        )
+        told = unwindowed(labels, "Labels") | "ReadLabels" >> step(joining.read_label, "invalid")
         join = joining.Join(terms)
         joined = run("Join", join, [asked.main, told.main], "unlearned", "unmatched")
         fleet = (asked.rows, joined.main) | "Rows" >> beam.Flatten() | "Learn" >> self._learn

@@ -10,6 +10,7 @@ import apache_beam as beam
 from apache_beam.io.kafka import ReadFromKafka, WriteToKafka
 
 from ..runners import prevent_lost_rows
+from .backlog import held
 from .decoding import DecodeJson, TimeUnit
 from .encoding import encoded
 
@@ -95,7 +96,11 @@ class ReadJsonFromKafka(beam.PTransform):
 
     def expand(self, begin: beam.pvalue.PBegin) -> Any:
         prevent_lost_rows(begin.pipeline)
-        return begin | "Read" >> self._read() | "Payloads" >> beam.Values() | "Json" >> self._decode
+        payloads = begin | "Read" >> self._read() | "Payloads" >> beam.Values()
+        messages = payloads | "Json" >> self._decode
+        if payloads.is_bounded or self._read.keywords["timestamp_policy"] != "CreateTime":
+            return messages
+        return messages._replace(rows=held(messages.rows, payloads))
 
 
 class WriteJsonToKafka(beam.PTransform):

@@ -30,7 +30,9 @@ def committed(pipeline, _):
 
 
 def ahead(pipeline, _):
-    return learned(pipeline, "ahead")
+    rows = (pipeline | ReadJsonFromKafka(KAFKA, "ahead")).rows
+    hours = rows | beam.WindowInto(beam.window.FixedWindows(3600))
+    return hours | beam.Map(lambda _: ("rows", 1)) | beam.CombinePerKey(sum)
 
 
 def large(pipeline, _):

@@ -110,15 +110,14 @@ def test_a_partition_that_ends_in_a_commit_holds_the_watermark_until_it_gets_mor
         wait_for(lambda: learned() == [1, 2], "the second row")
 
 
-def test_a_fleet_gives_each_row_of_a_backlog_that_follows_a_record_stamped_ahead(flink):
+def test_windows_count_each_row_of_a_backlog_that_follows_a_record_stamped_ahead(flink):
     topics.create("ahead", "ahead.out")
-    given, producer, now = targets("ahead.out"), topics.producer(), time.time()
+    counts, producer, now = topics.Reader("ahead.out").records, topics.producer(), time.time()
     for y in range(30_000):
-        send(producer, "ahead", y % 2, y, now + 3000 if y < 2 else now - 40_000 + y)
+        send(producer, "ahead", y % 2, y, now + 7200 if y < 2 else now - 40_000 + y)
     producer.flush()
     with submit(flink, "ahead"):
-        wait_for(lambda: len(given()) >= 29_998, "the backlog")
-    assert given() == list(range(2, 30_000))
+        wait_for(lambda: sum(each["value"] for each in counts()) == 29_998, "every old window", 120)
 
 
 def test_a_record_over_kafkas_limit_is_a_dead_letter_and_the_job_goes_on(flink):

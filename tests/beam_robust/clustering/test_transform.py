@@ -11,7 +11,14 @@ import pyarrow as pa
 import pytest
 from apache_beam.metrics import MetricsFilter
 from apache_beam.transforms.display import DisplayData
-from apache_beam.transforms.window import FixedWindows, GlobalWindows, Sessions, SlidingWindows
+from apache_beam.transforms.window import (
+    FixedWindows,
+    GlobalWindows,
+    IntervalWindow,
+    NonMergingWindowFn,
+    Sessions,
+    SlidingWindows,
+)
 
 from beam_robust import ClusterWithOutliers, ClusterWithOutliersFn, ClusterWithOutliersPerKey
 from beam_robust.clustering import in_memory
@@ -238,3 +245,20 @@ def test_options_are_displayed_and_outputs_typed():
     report = pipeline() | beam.Create([{}]) | transform
     names = [output.element_type.__name__ for output in report]
     assert names == ["Centers", "Assignment", "Assignment", "Invalid", "Incident", "Incident"]
+
+
+class TwoWindows(NonMergingWindowFn):
+    def assign(self, context):
+        return [IntervalWindow(context.timestamp, context.timestamp + size) for size in (1, 2)]
+
+    def get_window_coder(self):
+        return beam.coders.coders.IntervalWindowCoder()
+
+
+def test_rows_that_come_in_any_overlapping_windows_count_once():
+    def build(pipeline):
+        rows = pipeline | beam.Create(readings(range(30))) | beam.Map(stamped)
+        transform = ClusterWithOutliers(3, features=FEATURES, window=FixedWindows(60))
+        return {"centers": (rows | beam.WindowInto(TwoWindows()) | transform).centers}
+
+    assert [each.n_rows for each in run(build).centers] == [30]

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import river_ext
-from beam_robust.fleet import LearnPerKey, LearnPerKeyFn, Outlier, Prediction
+from beam_robust import LearnPerKey, LearnPerKeyFn, Outlier, Prediction
 from river_ext import RobustLinearRegression, RobustLogisticRegression
 from tests.beam_robust import runners
 from tests.beam_robust.fleet.streams import (
