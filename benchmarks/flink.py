@@ -5,6 +5,7 @@ A backlog is timed from the first row that reaches Python to the last that comes
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 import time
@@ -28,8 +29,8 @@ from tests.engine.services import KAFKA, kafka_broker, wait_for
 
 BACKLOG_ROWS, LIVE_SECONDS = 1_200_000, 100
 LIVE_RATES = {100: 100, 20_000: 8_000}  # Rows a second, by the number of keys.
-# With many keys the peers would take most of an hour, so they are timed on this much.
-PEER_ROWS = 200_000
+# With many keys the peers would take up to an hour, so they are timed on this much.
+PEER_ROWS = 40_000
 TUNING = ["--checkpointing_interval=10000", "--max_cache_memory_usage_mb=200"]
 BUNDLES = {
     "backlog": ["--max_bundle_size=100000", "--max_bundle_time_mills=1000"],
@@ -139,6 +140,7 @@ def live(flink: Flink, keys: int, rate: int) -> tuple[float, float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--keys", type=int, nargs="+", choices=LIVE_RATES, default=LIVE_RATES)
+    parser.add_argument("--cache", type=int, default=100, help="MB of state that a worker keeps")
     parser.add_argument("--job", type=int, help=argparse.SUPPRESS)
     parser.add_argument("--topic", help=argparse.SUPPRESS)
     parser.add_argument("--log", help=argparse.SUPPRESS)
@@ -146,6 +148,7 @@ def main() -> None:
     if args.job is not None:
         submit(args.job, args.topic, args.log, beam_args)
         return
+    os.environ["STATE_CACHE_MB"] = str(args.cache)
     warm_up(on_rows)
     with (
         tempfile.TemporaryDirectory() as name,

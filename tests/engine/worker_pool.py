@@ -9,7 +9,7 @@ import grpc
 from apache_beam.portability.api import beam_fn_api_pb2_grpc
 from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
 
-STATE_CACHE_BYTES = 100 << 20
+STATE_CACHE_BYTES = int(os.environ.get("STATE_CACHE_MB", "100")) << 20
 
 if __name__ == "__main__":
     # The pool starts whichever `python` is first on the path.
