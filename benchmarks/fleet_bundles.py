@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.fleet import FEATURES, Load, PickledRiverFn
 from tests.beam_robust.fleet.worker import Cell, FleetWorker
 
-LOAD, MANY = Load(rows=6_000, keys=10), Load(rows=300_000, keys=2_000)
+LOAD, MANY = Load(rows=6_000, keys=10), Load(rows=100_000, keys=500)
 
 Events = list[tuple[str, float, Any]]
 
@@ -41,7 +41,7 @@ def main() -> None:
     contenders = {
         "A DoFn that pickles a river model for every row": (pickled_river, LOAD),
         "`LearnPerKey`, 10 keys": (learn_per_key(), LOAD),
-        "`LearnPerKey`, 2,000 keys": (learn_per_key(), MANY),
+        "`LearnPerKey`, 500 keys": (learn_per_key(), MANY),
         "10 keys, `max_delay=10`": (learn_per_key(max_delay=10), LOAD),
         '10 keys, `order="arrival"`': (learn_per_key(order="arrival"), LOAD),
     }

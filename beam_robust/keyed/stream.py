@@ -1,5 +1,6 @@
 """A machine on a stream. An arrival is only logged, and a timer has the shard take a step."""
 
+import math
 import struct
 import time
 import uuid
@@ -149,6 +150,7 @@ class Driver(beam.DoFn):
         """The shard as the log has it. Replayed steps put nothing out."""
         room = residents.RESIDENTS.room(self._memory)
         if resident is None or resident.token != log.head.token:
+            was_absent = resident is None
             is_behind, entries = log.entries_after(resident.token if resident else None)
             if resident is None or not is_behind:
                 resident = Resident(shard.Shard(self._machine))
@@ -165,6 +167,8 @@ class Driver(beam.DoFn):
                 else:
                     resident.shard.add(data)
                     resident.logged += len(data)
+            if was_absent and resident.seconds:  # It may be dropped again, so spare it the replay.
+                resident.seconds = math.inf
         table = resident.shard.table
         if resident.rules not in (None, self._rules):  # The job was updated.
             table.pack(np.flatnonzero(table["used"]))
