@@ -92,8 +92,11 @@ def _is_table(path: str) -> bool:
 
 
 def _from_csv(file: IO[bytes]) -> Pairs:
+    # Arrow's threads abort the process if they let go of a Python file as it exits.
+    copy = pa.BufferOutputStream()
+    copy.upload(file)
     table = pyarrow.csv.read_csv(
-        file,
+        pa.BufferReader(copy.getvalue()),
         pyarrow.csv.ReadOptions(block_size=_LARGEST_CSV_ROW),
         pyarrow.csv.ParseOptions(newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(_COLUMNS, pa.string())),
