@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 from importlib import resources
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 from apache_beam.io.filesystems import FileSystems
 from rich.table import Table
 from river import linear_model, preprocessing
 
-from beam_robust.cli import console, progress
+from beam_robust.cli import console, progress, sql
 from beam_robust.cli.jobs.cluster import Cluster
 from beam_robust.cli.jobs.learn import Learn
 from beam_robust.cli.jobs.run import Finished, Run
@@ -74,7 +73,7 @@ def run_demo(*, output: str, file_format: str, beam_args: Sequence[str]) -> None
     console.show(f"Hourly weather at New York's three airports in 2013.\n{_CREDIT}\n")
     with (
         resources.as_file(resources.files(__package__) / "data/nyc_weather.csv.gz") as path,
-        duckdb.connect() as database,
+        sql.connect() as database,
     ):
         database.execute("SET TimeZone = 'UTC'")
         with (

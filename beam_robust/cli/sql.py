@@ -8,10 +8,14 @@ import duckdb
 import pyarrow as pa
 
 
+def connect(**config: Any) -> duckdb.DuckDBPyConnection:
+    """A database in memory, which fetches nothing from the network."""
+    return duckdb.connect(config={"autoinstall_known_extensions": False, **config})
+
+
 @functools.cache
 def _database() -> duckdb.DuckDBPyConnection:
-    # Beam owns the threads, and nothing may be fetched at run time.
-    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    return connect(threads=1)  # Beam owns the threads.
 
 
 def query(sql: str, table: pa.Table, **parameters: Any) -> pa.Table:

@@ -21,6 +21,8 @@ INVALID = pa.schema(
     {"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "row": pa.string()}
 )
 
+_MOST_KEPT = 1 << 16  # Characters of a line that could not be split.
+
 
 class Converted(NamedTuple):
     """A chunk's rows, without the empty ones.
@@ -45,7 +47,7 @@ def convert(chunk: Chunk, plan: Plan, source: Source, position: int) -> Converte
         chunk.lines,
     ]
     batches, repeats = [], []
-    invalid = [(source.name, *broken) for broken in chunk.broken]
+    invalid = [(source.name, line, why, text[:_MOST_KEPT]) for line, why, text in chunk.broken]
     for reader, columns in _read_columns(chunk, plan, source):
         rows = pa.record_batch([*map(columns.get, plan.request.columns), *carried], plan.schema)
         good = reader.reasons.is_null()

@@ -27,7 +27,7 @@ def read_delimited(blocks: Iterator[list[str]], request: Request) -> Iterator[Ch
     """Splits blocks of lines into cells, below the line that names the wanted columns."""
     first = next(blocks)
     delimiter, header = _find_layout(first[:OPENING_ROWS], request)
-    next_row: _NextRow = functools.partial(_next_row, delimiter=delimiter)
+    next_row: _NextRow = functools.partial(_next_row, delimiter=delimiter, width=len(header.names))
     if delimiter in spaced.CELLS:
         next_row = spaced.Splitter(delimiter, first[:OPENING_ROWS], header).next_row
     start = header.start + 1
@@ -71,7 +71,8 @@ def _split_regular(lines: list[str], start: int, header: list[str], delimiter: s
     if '"' in text and (f'{delimiter} "' in text or lines[-1].count('"') % 2):
         return None
     names = [str(i) for i in range(len(header))]
-    data = text.encode()
+    # Arrow's threads abort the process if they let go of Python's memory as it exits.
+    data = pa.array([text]).buffers()[-1]
     try:
         cells = pyarrow.csv.read_csv(
             pa.BufferReader(data),
@@ -91,7 +92,10 @@ def _split_regular(lines: list[str], start: int, header: list[str], delimiter: s
 def _split_irregular(
     lines: list[str], following: list[str], start: int, header: list[str], next_row: _NextRow
 ) -> tuple[Chunk, int]:
-    """Goes row by row, so that a bad line costs only itself. Also counts the lines it used."""
+    """Goes row by row, so that a bad line costs only itself. Also counts the lines it used.
+
+    DuckDB's `store_rejects` would lose all the rows that follow a stray quote.
+    """
     named = max((i + 1 for i, name in enumerate(header) if name.strip()), default=0)
     end, lines = len(lines), lines + following[:_MOST_LINES_IN_A_ROW]
     rows, numbers, broken = [], [], []
@@ -114,7 +118,7 @@ def _split_irregular(
     return Chunk(text_table(rows, header), np.array(numbers, int), broken), position
 
 
-def _next_row(lines: list[str], position: int, delimiter: str) -> tuple[list[str], int]:
+def _next_row(lines: list[str], position: int, delimiter: str, width: int) -> tuple[list[str], int]:
     line = lines[position]
     if '"' not in line:
         return line.rstrip("\n").split(delimiter), 1
@@ -127,6 +131,12 @@ def _next_row(lines: list[str], position: int, delimiter: str) -> tuple[list[str
         strict=spans,
     )
     try:
-        return next(reader), reader.line_num
+        cells = next(reader)
     except csv.Error as error:
         raise csv.Error("a quote is not closed, or a cell is over 128 kB") from error
+    # So would two stray quotes, but then the lines between them are rows in themselves.
+    below = lines[position + 1 : position + reader.line_num]
+    rows = sum(width in (len(_cells(each, delimiter)), each.count(delimiter) + 1) for each in below)
+    if 2 * rows > sum(1 for each in below if each.strip()):
+        raise csv.Error("a quote is not closed")
+    return cells, reader.line_num

@@ -30,6 +30,11 @@ def read_document(blocks: Iterable[list[str]], path: str, request: Request) -> I
         return
     place = max(found, key=lambda place: (found[place], len(tables[place])))
     rows = tables.pop(place)
+    if place in finder.mixed:
+        raise UserError(
+            f"{path} holds several series for the same times, in {place!r}. Name the field that "
+            f"tells them apart, as in --key {finder.mixed[place]}."
+        )
     notes = [f"the rows are taken from {place!r}"] if place else []
     # The object around a table has the same names, as one row.
     rivals = [repr(p) for p in tables if found[p] == found[place] and len(tables[p]) > 1]
@@ -62,11 +67,17 @@ def _values(text: str) -> Iterator[Any]:
 
 
 class _Finder:
-    """Finds the tables in a value."""
+    """Finds the tables in a value.
+
+    Attributes:
+        mixed: The places where one model would get several series, and a field that names them.
+    """
 
     def __init__(self, request: Request) -> None:
         self._header = list(request.header)
         self._wanted = {fold(n) for name in request.wanted for n in (name, name.partition(".")[0])}
+        self._time = set(map(fold, request.time)) if request.target and not request.key else set()
+        self.mixed: dict[str, str] = {}
 
     def count_wanted(self, rows: list[Any]) -> int:
         """How many wanted names the first rows have."""
@@ -94,6 +105,7 @@ class _Finder:
     ) -> Iterator[tuple[str, list[Any]]]:
         """The tables in the fields of some objects, such as each sensor's readings, end to end."""
         tables: dict[str, list[Any]] = defaultdict(list)
+        earlier: dict[str, tuple[set[str], dict[str, Any]]] = {}
         for owner in owners:
             inner = {name: field for name, field in owner.items() if isinstance(field, kinds)}
             beside = {name: field for name, field in owner.items() if name not in inner}
@@ -103,7 +115,17 @@ class _Finder:
                     if self.count_wanted(rows):
                         shared = {n: cell for n, cell in beside.items() if fold(n) in self._wanted}
                         tables[where] += [shared | r if isinstance(r, dict) else r for r in rows]
+                        times = self._times(rows) if len(owners) > 1 else set()
+                        known, other = earlier.setdefault(where, (set(), beside))
+                        # Pages of one series may share the row at their border.
+                        if len(times & known) > 1 and (label := _difference(beside, other)):
+                            self.mixed[where] = label
+                        known |= times
         yield from tables.items()
+
+    def _times(self, rows: list[Any]) -> set[str]:
+        objects = (row for row in rows if isinstance(row, dict))
+        return {repr([cell for n, cell in row.items() if fold(n) in self._time]) for row in objects}
 
     def _rows_of(self, table: dict[str, Any]) -> list[Any]:
         """An object as names and rows, or as columns, or as rows by their ids, or as one row."""
@@ -121,6 +143,14 @@ class _Finder:
         if self.count_wanted([table]) > self.count_wanted([ids]):
             return [{"": i} | {name: column.get(i) for name, column in table.items()} for i in ids]
         return [{"": i} | row for i, row in table.items()]
+
+
+def _difference(one: Any, other: Any) -> str:
+    """The name of the first field in which two objects differ, as in metric.host."""
+    if not (isinstance(one, dict) and isinstance(other, dict)):
+        return ""
+    names = (name for name in one if one[name] != other.get(name))
+    return next((f"{n}.{_difference(one[n], other.get(n))}".rstrip(".") for n in names), "")
 
 
 def _under(names: list[Any], rows: list[Any]) -> list[Any]:

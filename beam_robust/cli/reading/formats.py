@@ -22,6 +22,10 @@ from beam_robust.cli.reading.workbook import read_workbook
 
 _PARQUET = b"PAR1"
 _REMARKS = ("//", "``")  # They say nothing of the format.
+_NOT_TABLES = {
+    "InfluxDB's line protocol": r"(\w(\\ |\S)*+ [^\s,=]+=.+\n)+$",
+    "a meter's NEM12 or NEM13 file": r"100,NEM1[23],",
+}
 _BLOCK_CHARACTERS = 8 << 20
 # Large batches give each key fewer, fuller parcels to shuffle. A first look needs few rows.
 _PIECE_CHUNK_BYTES = 128 << 20
@@ -74,7 +78,7 @@ def _read_parquet(file: IO[bytes], piece: range | None) -> Iterator[Chunk]:
 
 def _read_text(file: IO[bytes], path: str, request: Request) -> Iterator[Chunk]:
     text = io.TextIOWrapper(file, request.encoding, errors="replace")
-    blocks = iter(lambda: text.readlines(_BLOCK_CHARACTERS), [])
+    blocks = iter(lambda: _lines(text), [])
     first = next(blocks, [])
     opening = [line.strip() for line in first[:20] if line.strip() and line[:2] not in _REMARKS]
     if not any(line.strip() for line in first):
@@ -84,6 +88,9 @@ def _read_text(file: IO[bytes], path: str, request: Request) -> Iterator[Chunk]:
             f"{path} is not Parquet, a workbook or {text.encoding.removesuffix('-sig')} text. "
             "If it is text in another encoding, name that, as in --encoding utf-16."
         )
+    for name, pattern in _NOT_TABLES.items():
+        if re.match(pattern, "".join(f"{line[:2000]}\n" for line in opening if line[0] != "#")):
+            raise UserError(f"{path} is {name}, which is not a table. Export it as CSV.")
     blocks = itertools.chain([first], blocks)
     objects = sum(line.startswith("{") and line.endswith("}") for line in opening)
     if 2 * objects >= len(opening) > 1 and opening[0] not in ("[", "{"):
@@ -92,3 +99,9 @@ def _read_text(file: IO[bytes], path: str, request: Request) -> Iterator[Chunk]:
         yield from read_document(blocks, path, request)
     else:
         yield from read_delimited(blocks, request)
+
+
+def _lines(text: IO[str]) -> list[str]:
+    """The next block. A logger that loses power leaves a run of zero bytes, which becomes one."""
+    lines = text.readlines(_BLOCK_CHARACTERS)
+    return [re.sub("\0+", "\0", line) if "\0" in line else line for line in lines]

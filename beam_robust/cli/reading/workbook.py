@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import datetime
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import IO, Any
@@ -21,10 +22,11 @@ def read_workbook(file: IO[bytes], path: str, request: Request) -> Iterator[Chun
     """The rows of the sheet that was asked for, or else of the first with the wanted columns."""
     try:
         book = CalamineWorkbook.from_filelike(file)
+        sheet_named = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
         headers = {
             name: find_header(list(itertools.islice(_rows(sheet), OPENING_ROWS)), request)
             for name in _sheet_names(book, path, request.sheet)
-            if (sheet := book.get_sheet_by_name(name)).height
+            if (sheet := sheet_named(name)).height
         }
     except CalamineError as error:
         raise UserError(f"Cannot read {path} as a spreadsheet: {error}") from error
@@ -34,7 +36,7 @@ def read_workbook(file: IO[bytes], path: str, request: Request) -> Iterator[Chun
     notes = list(header.notes)
     if others := [repr(other) for other in headers if other != name]:
         notes.append(f"the sheet {name!r} is read, and not {', '.join(others)}; see --sheet")
-    rows = itertools.islice(_rows(book.get_sheet_by_name(name)), header.start, None)
+    rows = itertools.islice(_rows(sheet_named(name)), header.start, None)
     start, width = header.start + 1, len(header.names)
     while block := list(itertools.islice(rows, 1 + _CHUNK_CELLS // width)):
         cells = text_table([row + [""] * (width - len(row)) for row in block], header.names)

@@ -38,6 +38,7 @@ def to_utc(clock: np.ndarray, timezone: str) -> tuple[np.ndarray, np.ndarray]:
     """The first instant at which a clock showed each time, and how much later it did so again.
 
     All are in microseconds. The second is negative for a time that the clock skipped.
+    Arrow's `assume_timezone` gives a whole skipped hour one time, and no summer time after 2037.
     """
     zone = _zone(timezone)
     if is_fixed(timezone):

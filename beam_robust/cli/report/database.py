@@ -9,6 +9,8 @@ from typing import Any
 
 import duckdb
 
+from beam_robust.cli import sql
+
 Database = duckdb.DuckDBPyConnection
 Paths = Sequence[str | os.PathLike[str]]
 Record = dict[str, Any]
@@ -21,7 +23,7 @@ def open_tables(**tables: Paths) -> Iterator[Database]:
     """Give each list of files as a view, with the key as text and each row's `place` in them."""
     with (
         tempfile.TemporaryDirectory(prefix="beam-robust-report-") as spill,
-        duckdb.connect(config={"memory_limit": _MEMORY_LIMIT, "temp_directory": spill}) as db,
+        sql.connect(memory_limit=_MEMORY_LIMIT, temp_directory=spill) as db,
     ):
         db.execute("SET enable_progress_bar = false")
         for name, paths in tables.items():
