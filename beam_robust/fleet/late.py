@@ -37,8 +37,9 @@ def tell(
     actual, expected = numbers(block.column(options.target)), numbers(columns["prediction"])
     with np.errstate(invalid="ignore"):
         gross = (columns["score"] > _GROSS) & ~(abs(actual - expected) < slack)
-    if not options.rows_are_new:  # The run before has told of those that it had.
-        gross &= block.times > table["resumed"][places]
+    # The run before has told of those that it had.
+    had = table["resumed"][places]
+    gross &= block.times > (had if options.new_after is None else had.clip(max=options.new_after))
     outlet.emit(Outlier, *outlet.where(gross, block, columns), step, options)
     for row in np.flatnonzero(gross & options.monitor).tolist():
         place, moment = places[row], int(block.times[row])

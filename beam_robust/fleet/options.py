@@ -30,7 +30,7 @@ class Options:
         watched: What a monitor keeps records of.
         group: The field that names a row's pool, if there are several.
         asked_at: With delayed labels, the field that says when a row's features were seen.
-        rows_are_new: Whether it is known that a warm start's run has had none of the rows.
+        new_after: The time after which it is known that a warm start's run had none of the rows.
         takes_options: Whether the user chose the template, so that saved models follow it.
     """
 
@@ -53,7 +53,7 @@ class Options:
     learn_until: float | None
     group: str | None
     asked_at: str | None = None
-    rows_are_new: bool = False
+    new_after: int | None = None
     takes_options: bool = True
     bounded: bool = False
 
