@@ -60,7 +60,7 @@ def run_command(path: Path, output: Path, *options: str) -> Cost:
     command = [
         *(Path(sys.executable).with_name("beam-robust"), "learn", path, "--output", output),
         *("--key", "sensor", "--time", "time", "--target", "y", "--features", ",".join(FEATURES)),
-        *("--format", "parquet", *options),
+        *("--format", "parquet", "--overwrite", *options),
     ]
     start = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)

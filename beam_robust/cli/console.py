@@ -14,7 +14,7 @@ _MEANINGS = {
     "warming": "the first rows of each model",
     "filtered": "outliers, kept from the model",
     "unlabelled": "no target, so only predicted",
-    "late": "came after their model had moved on",
+    "late": "read before, or out of turn: not learned",
     "clustered": "in a cluster",
     "outliers": "unlike the usual",
     "invalid": "could not be used",

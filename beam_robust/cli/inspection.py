@@ -14,6 +14,7 @@ from beam_robust.cli.errors import UserError
 from beam_robust.cli.jobs.resume import earlier_job
 from beam_robust.cli.report.sentences import sentence
 from beam_robust.cli.wording import counted, number
+from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.fleet.pooling import shared_key
 from beam_robust.integrations.saved_models import Saved, latest_models, read_snapshots
 from river_ext import Incident
@@ -30,7 +31,7 @@ _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 def show_models(folder: str, wanted: Sequence[str]) -> None:
     """Describes the wanted keys, or the only one. Otherwise lists them."""
-    job = earlier_job(folder)
+    job = earlier_job(Manifest.load(folder))
     keys = sorted({key for key, _ in read_snapshots(folder)})
     for key in sorted(set(wanted).difference(keys)):
         near = ", ".join(map(repr, difflib.get_close_matches(key, keys[:10_000]) or keys[:3]))

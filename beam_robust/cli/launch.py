@@ -13,14 +13,15 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from click.core import ParameterSource
 
 from beam_robust.cli import console, wording
-from beam_robust.cli.jobs import remembered
+from beam_robust.cli.jobs import resume
 from beam_robust.cli.jobs.base import Job
 from beam_robust.cli.jobs.run import Run
 from beam_robust.cli.parameters import LAGS_ALONE
 from beam_robust.cli.reading import times
-from beam_robust.cli.reading.files import files_in
 from beam_robust.cli.reading.options import request_from
 from beam_robust.cli.reading.streams import Stream, is_stream
+from beam_robust.cli.writing.folder import note_told, real
+from beam_robust.cli.writing.manifest import Manifest
 
 ALERT_STATUS = 3  # 1 is a run that failed, and 2 a wrong option.
 _STREAM_OPTIONS = ("stop_after", "lateness", "flush_every", "log_append_time", "kafka_config")
@@ -29,32 +30,17 @@ _STREAM_OPTIONS = ("stop_after", "lateness", "flush_every", "log_append_time", "
 def launch_learn(options: dict[str, Any]) -> None:
     """Runs `learn`."""
     from beam_robust.cli.jobs.learn import Learn
-    from beam_robust.cli.jobs.resume import continued
 
-    beam_options = pipeline_options(options["beam_args"])
-    options = _with_earlier_reading(options)
     if options["positive"] is not None:
         options["classify"] = True
     if options["pool_by"] is not None:
         options["pool"] = True
-    if options["resume"] is not None:
-        options = continued(options, options["resume"])
-    elif options["reset"]:
+    if options["reset"] and options["resume"] is None:
         raise click.UsageError("--reset is for an earlier run; name it with --resume.")
-    options["timezone"] = options["timezone"] or "UTC"
-    job = Learn(
-        lags=options["lags"] or 0,
-        curves=options["curves"] is not False,
-        seasons=options["seasons"] is not False,
-        timezone=options.get("models_timezone", options["timezone"]),
-        pool=bool(options["pool"]),
-        pool_by=options["pool_by"],
-        resume=options["resume"],
-        reset=options["reset"],
-        sensitivity=options["sensitivity"] or 1.0,
-        learn_until=_instant("--learn-until", options["learn_until"], options["timezone"]),
-        as_of=_instant("--as-of", options["as_of"], options["timezone"]),
-    )
+    options = _completed(options, "learn")
+    for name in ("learn_until", "as_of"):
+        options[name] = _instant(f"--{name.replace('_', '-')}", options[name], options["timezone"])
+    job = _job(Learn, options)
     if job.learn_until and job.lags:
         raise click.UsageError(
             "--learn-until needs models with no --lags, which would follow wear."
@@ -77,51 +63,33 @@ def launch_learn(options: dict[str, Any]) -> None:
     if job.seasons and job.timezone != options["timezone"]:
         note = f"The models' seasons stay on {job.timezone} time. --timezone only reads the input."
         options["notes"].append(note)
-    _launch(job, options, beam_options)
+    _launch(job, options)
 
 
 def launch_predict(options: dict[str, Any]) -> None:
     """Runs `predict`."""
     from beam_robust.cli.jobs.predict import NEVER, Predict
-    from beam_robust.cli.jobs.resume import as_saved
 
-    beam_options = pipeline_options(options["beam_args"])
-    options = as_saved(_with_earlier_reading(options), options["resume"])
-    if files_in(FileSystems.join(options["output"], "models")):
+    options = _completed(options, "predict")
+    if real(options["output"]) == real(options["resume"]):
         raise click.UsageError(f"{options['output']} holds models. Name another --output.")
     if any(map(is_stream, options["inputs"])):
         raise click.UsageError("predict takes files. For a stream, use learn with --learn-until.")
-    job = Predict(
-        lags=options["lags"] or 0,
-        curves=bool(options["curves"]),
-        seasons=bool(options["seasons"]),
-        pool=bool(options["pool"]),
-        pool_by=options["pool_by"],
-        timezone=options.get("models_timezone", options["timezone"]),
-        resume=options["resume"],
-        sensitivity=options["sensitivity"] or 1.0,
-        learn_until=None if options["lags"] else NEVER,
-    )
+    job = _job(Predict, options | {"learn_until": None if options["lags"] else NEVER})
     if job.lags:
         options["notes"].append(
             "These models predict from earlier values, so a copy of each follows this input in "
             "time order, and learns as it goes. The saved models are unchanged."
         )
-    _launch(job, options | {"needs_target": False}, beam_options)
+    _launch(job, options | {"needs_target": False})
 
 
 def launch_cluster(options: dict[str, Any]) -> None:
     """Runs `cluster`."""
     from beam_robust.cli.jobs.cluster import Cluster
-    from beam_robust.cli.jobs.cluster_resume import continued
 
-    beam_options = pipeline_options(options["beam_args"])
-    options = _with_earlier_reading(options)
-    if options["resume"] is not None:
-        options = continued(options, options["resume"])
-    options["sensitivity"] = options["sensitivity"] or 1.0
-    job = Cluster(**{field.name: options[field.name] for field in dataclasses.fields(Cluster)})
-    _launch(job, options, beam_options)
+    options = _completed(options, "cluster")
+    _launch(_job(Cluster, options), options)
 
 
 def pipeline_options(beam_args: Sequence[str]) -> PipelineOptions:
@@ -132,27 +100,40 @@ def pipeline_options(beam_args: Sequence[str]) -> PipelineOptions:
     return options
 
 
-def _with_earlier_reading(options: dict[str, Any]) -> dict[str, Any]:
-    """Also starts `notes`, which are told on the console and in the summary."""
+def _completed(options: dict[str, Any], command: str) -> dict[str, Any]:
+    """With those of any `earlier` run, `beam`'s, and `notes` for the console and the summary."""
     source = click.get_current_context().get_parameter_source
     given = [name for name in options if source(name) is ParameterSource.COMMANDLINE]
-    options, warnings = remembered.recalled(options, given)
-    return options | {"notes": warnings}
+    options = options | {"beam": pipeline_options(options["beam_args"]), "notes": []}
+    if options["resume"] is None:
+        return options
+    earlier = Manifest.load(options["resume"])
+    return resume.continued(options, given, earlier, command) | {"earlier": earlier}
 
 
-def _launch(job: Job, options: dict[str, Any], beam_options: PipelineOptions) -> None:
+def _job(kind: Any, options: dict[str, Any]) -> Any:
+    """Each of its fields is the option of that name, unless that is left out."""
+    options = options | {"timezone": options.get("models_timezone") or options["timezone"]}
+    names = (field.name for field in dataclasses.fields(kind))
+    return kind(**{name: options[name] for name in names if options.get(name) is not None})
+
+
+def _launch(job: Job, options: dict[str, Any]) -> None:
     run = Run(
         job=job,
         request=request_from(options),
         output=options["output"],
         file_format=options["file_format"],
-        options=beam_options,
+        options=options["beam"],
+        earlier=options.get("earlier"),
+        overwrite=options["overwrite"],
+        keep=options.get("keep"),
         given=options,
     )
     console.show_notes(options["notes"])
-    stream = _stream(options, beam_options.view_as(StandardOptions))
+    stream = _stream(options, run.options.view_as(StandardOptions))
     if stream is not None and stream.stop_after is None:
-        for name in filter(options.get, ("summary_size", "as_of", "fail_on_alert")):
+        for name in filter(options.get, ("summary_size", "as_of", "fail_on_alert", "keep")):
             option = name.replace("_", "-")
             raise click.UsageError(f"--{option} is for files, or a topic with --stop-after.")
         run.live(stream)
@@ -162,7 +143,8 @@ def _launch(job: Job, options: dict[str, Any], beam_options: PipelineOptions) ->
     console.show_rows(finished.summary)
     console.show_incidents(finished.incidents, finished.summary)
     console.show_report_path(run.output)
-    if options.get("fail_on_alert") and finished.summary["new_alerts"]:
+    note_told(run.output)
+    if options["fail_on_alert"] and (finished.summary["new_alerts"] or finished.summary["empty"]):
         raise SystemExit(ALERT_STATUS)
 
 

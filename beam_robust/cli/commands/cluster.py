@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from beam_robust.cli import parameters
-from beam_robust.cli.commands import alerts, shared
+from beam_robust.cli.commands import shared
 from beam_robust.cli.parameters import BeamCommand
 
 
@@ -44,9 +44,8 @@ from beam_robust.cli.parameters import BeamCommand
 @click.option(
     "--past/--no-past", default=True, help="Judge a window by the earlier ones too.  [default]"
 )
-@click.option("--resume", metavar="DIR", help="Go on from the state in an earlier run's output.")
-@alerts.sensitivity
-@alerts.fail_on_alert
+@shared.resuming
+@shared.alerting
 @shared.running
 @shared.reading
 @shared.streaming

@@ -3,9 +3,8 @@
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
-from beam_robust.cli.commands import alerts, shared
+from beam_robust.cli.commands import shared
 from beam_robust.cli.parameters import LAGS_ALONE, BeamCommand
 
 
@@ -40,7 +39,7 @@ from beam_robust.cli.parameters import LAGS_ALONE, BeamCommand
 )
 @click.option("--pool-by", metavar="COL", help="Pool within each value of this column.")
 @shared.carry
-@click.option("--resume", metavar="DIR", help="Go on with the models in an earlier run's output.")
+@shared.resuming
 @click.option(
     "--reset",
     metavar="KEY",
@@ -57,15 +56,12 @@ from beam_robust.cli.parameters import LAGS_ALONE, BeamCommand
     metavar="TIME",
     help="Judge silences at this time, or now.  [default: the latest time of any row]",
 )
-@alerts.sensitivity
-@alerts.fail_on_alert
+@shared.alerting
 @shared.running
 @shared.reading
 @shared.streaming
 def learn(verbose: bool, **options: Any) -> None:
     """Learn one model for each key, and flag the rows that do not fit it."""
-    if click.get_current_context().get_parameter_source("timezone") is ParameterSource.DEFAULT:
-        options["timezone"] = None  # An earlier run may settle it.
     with shared.plain_errors(verbose):
         from beam_robust.cli.launch import launch_learn
 

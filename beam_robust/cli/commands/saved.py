@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from beam_robust.cli.commands import alerts, shared
+from beam_robust.cli.commands import shared
 from beam_robust.cli.parameters import BeamCommand, source
 
 
@@ -17,8 +17,7 @@ from beam_robust.cli.parameters import BeamCommand, source
 @shared.one_or_more("--target", "The target's column.  [default: as for the models]")
 @shared.columns("--features", "A,B", "The features' columns.  [default: as for the models]")
 @shared.carry
-@alerts.sensitivity
-@alerts.fail_on_alert
+@shared.alerting
 @shared.running
 @shared.reading
 def predict(verbose: bool, **options: Any) -> None:

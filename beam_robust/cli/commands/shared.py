@@ -61,6 +61,28 @@ rows = _together(
         required=True,
     ),
 )
+resuming = _together(
+    click.option("--resume", metavar="DIR", help="Go on from the output of an earlier run."),
+    click.option(
+        "--keep",
+        type=parameters.duration,
+        metavar="TIME",
+        help="With --resume into the same folder: delete results older than this, such as 90d.",
+    ),
+)
+alerting = _together(
+    click.option(
+        "--sensitivity",
+        type=click.FloatRange(0.1, 10),
+        metavar="X",
+        help="2 gives more alerts, and 0.5 fewer.  [default: 1]",
+    ),
+    click.option(
+        "--fail-on-alert",
+        is_flag=True,
+        help="Exit with status 3 on a new alert, or if no row came.",
+    ),
+)
 carry = columns("--carry", "A,B", "Columns, such as an id, to repeat beside each prediction.")
 running = _together(
     click.option(
@@ -70,6 +92,7 @@ running = _together(
         default="csv",
         help="The format of the outputs.  [default: csv]",
     ),
+    click.option("--overwrite", is_flag=True, help="Replace an earlier run's models and results."),
     click.option("--verbose", is_flag=True, help="Show Beam's log, and tracebacks."),
 )
 reading = _together(

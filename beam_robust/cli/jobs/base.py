@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import apache_beam as beam
 import pyarrow as pa
@@ -13,10 +13,32 @@ from beam_robust.cli import sql
 from beam_robust.cli.reading.convert import INVALID
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.report import Report
+from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
 
+if TYPE_CHECKING:
+    from beam_robust.cli.jobs.history import Draft
+
 Outputs = list[tuple[Output, beam.PCollection]]
+
+ONLY_KEY = "all"
+GROSS = 10.0  # The score above which a row is an outlier and an alert, even out of its turn.
+AHEAD = "the time is far ahead of the other rows"
+
+
+class Past(NamedTuple):
+    """What a run goes on from.
+
+    Attributes:
+        earlier: The resumed folder's, or else an empty one.
+        forgotten: The time up to which a row may have been read, though the ledger lacks it.
+        reset: The keys that start afresh.
+    """
+
+    earlier: Manifest = Manifest("")
+    forgotten: int | None = None
+    reset: tuple[str, ...] = ()
 
 
 class Results(NamedTuple):
@@ -25,22 +47,24 @@ class Results(NamedTuple):
     Attributes:
         outputs: For the user.
         invalid: The transform's batches of rows that it could not use.
+        told: Its batches of incidents.
         report_tables: What the report is made from. These may be among the outputs.
         reports_invalid: Whether it also takes the invalid rows, the reader's included.
-        reread: Numbers of rows that were taken over from an earlier run, and count as read.
     """
 
     outputs: Outputs
     invalid: beam.PCollection
+    told: beam.PCollection
     report_tables: Outputs
     reports_invalid: bool = False
-    reread: beam.PCollection | None = None
+    tallies: Sequence[beam.PCollection] = ()
 
 
 class Job(Protocol):
     """`learn` or `cluster`, with its options."""
 
     command: ClassVar[str]
+    judged: ClassVar[str]  # The report's table that has a score for each row.
 
     @property
     def outcomes(self) -> tuple[str, ...]:
@@ -49,8 +73,19 @@ class Job(Protocol):
     def settings(self) -> dict[str, Any]:
         """Its options, for the summary."""
 
-    def expand(self, batches: beam.PCollection, plan: Plan, lateness: float | None) -> Results:
-        """Adds the job to a pipeline. `lateness` is None unless the input is a live stream."""
+    def recall(self, earlier: Manifest | None) -> Past:
+        """Checks that the resumed folder is whole."""
+
+    def expand(
+        self, batches: beam.PCollection, ahead: Any, plan: Plan, past: Past, lateness: float | None
+    ) -> Results:
+        """Adds the job to a pipeline. It only judges the batches that are `ahead`, if any can be.
+
+        `lateness` is None unless the input is a live stream.
+        """
+
+    def restate(self, draft: "Draft", tables: Mapping[str, Sequence[str]]) -> None:
+        """Takes back the earlier run's results that this one gives anew."""
 
     def advice(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
         """What might serve the user better, from the report's tables."""
@@ -77,7 +112,9 @@ def as_invalid(batch: pa.RecordBatch, plan: Plan) -> pa.RecordBatch:
     """A transform's invalid rows in the form of the reader's."""
     found = plan.locate(batch["row"])
     text = sql.as_json(pa.Table.from_struct_array(found["row"]))
-    return pa.record_batch([found["file"], found["line"], batch["reason"], text], INVALID)
+    return pa.record_batch(
+        [found["file"], found["line"], batch["reason"], text], INVALID_OUTPUT.schema
+    )
 
 
 def count_values(column: pa.ChunkedArray) -> Counter[str]:
@@ -86,8 +123,13 @@ def count_values(column: pa.ChunkedArray) -> Counter[str]:
     return Counter(dict(zip(values.to_pylist(), counts.to_pylist(), strict=True)))
 
 
+def count_late(late: pa.Table) -> Tally:
+    """For the output `late`."""
+    return Tally(rows=Counter(late=len(late)))
+
+
 def _count_invalid(table: pa.Table) -> Tally:
     return Tally(rows=Counter(invalid=len(table)), reasons=count_values(table["reason"]))
 
 
-INVALID_OUTPUT = Output("invalid", INVALID, count=_count_invalid)
+INVALID_OUTPUT = Output("invalid", pa.schema(list(INVALID)[:4]), count=_count_invalid)

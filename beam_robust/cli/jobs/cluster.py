@@ -13,14 +13,18 @@ from apache_beam.transforms.window import FixedWindows
 from apache_beam.utils.timestamp import Duration
 
 from beam_robust import ClusterWithOutliers, ClusterWithOutliersPerKey
+from beam_robust.blocks.parcels import as_parcels
 from beam_robust.cli.errors import UserError
-from beam_robust.cli.jobs import cluster_resume
-from beam_robust.cli.jobs.base import Results, with_input_row
-from beam_robust.cli.jobs.incidents import incident_output
+from beam_robust.cli.jobs import cluster_late, cluster_state
+from beam_robust.cli.jobs.base import AHEAD, Past, Results, count_late, with_input_row
+from beam_robust.cli.jobs.cluster_state import Earlier
+from beam_robust.cli.jobs.history import Draft
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.request import Request
 from beam_robust.cli.reading.times import INSTANT
 from beam_robust.cli.report import Report, cluster_report
+from beam_robust.cli.writing.formats import read_table
+from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
 from beam_robust.clustering.resuming import Resume
@@ -57,6 +61,8 @@ _PLACED = _WINDOW | {
     "score": pa.float64(),
     "feature": pa.string(),
 }
+_OUTLIERS = _PLACED | {"center": _FLOATS}
+_CLOSED = "an earlier run has finished its window"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,14 +79,22 @@ class Cluster:
     resume: str | None = None
 
     command: ClassVar[str] = "cluster"
-    outcomes: ClassVar[tuple[str, ...]] = ("clustered", "outliers", "invalid")
+    judged: ClassVar[str] = "assignments"
+    outcomes: ClassVar[tuple[str, ...]] = ("clustered", "outliers", "late", "invalid")
 
     def settings(self) -> dict[str, Any]:
         return dict(vars(self))
 
-    def expand(self, batches: beam.PCollection, plan: Plan, lateness: float | None) -> Results:
+    def recall(self, earlier: Manifest | None) -> Past:
+        if earlier is None:
+            return Past()
+        return Past(earlier, earlier.ledger.get("forgotten", cluster_state.latest_time(earlier)))
+
+    def expand(
+        self, batches: beam.PCollection, ahead: Any, plan: Plan, past: Past, lateness: float | None
+    ) -> Results:
         request, cluster = plan.request, self._transform(plan.request, lateness)
-        refused, for_next_run, reread = [], [], None
+        refused, outputs, tallies = [], [], []
         if lateness is not None:
             batches, dropped = batches | "Overdue" >> beam.FlatMap(
                 _set_overdue_aside, request.time[0], self.window_seconds, lateness
@@ -89,40 +103,65 @@ class Cluster:
         if is_streaming(batches):
             if self.resume is not None:
                 raise UserError("--resume is for files. A streaming job keeps its own state.")
-            clustering = batches | "Cluster" >> cluster
-            found = clustering._asdict() | {"incidents": clustering.incidents}
+            found = (batches | "Cluster" >> cluster)._asdict()
         else:
-            earlier = cluster_resume.read_earlier(batches.pipeline, self.resume, plan)
-            if self.resume is not None:
-                batches, seen = cluster_resume.set_seen_aside(batches, earlier, cluster.settings)
-                batches = (batches, earlier.rows) | "WithUnfinished" >> beam.Flatten()
-                plan, reread = earlier.plan, earlier.rows | "Reread" >> beam.Map(len)
-                refused.append(seen)
-            found = (batches, earlier.state) | "Cluster" >> Resume(cluster)
-            for_next_run = cluster_resume.outputs(found["state"], found["unfinished"], plan)
+            earlier = cluster_state.read_earlier(batches.pipeline, past.earlier, plan)
+            found, plan = self._resumed(batches, ahead, earlier, cluster, past), earlier.plan
+            outputs = cluster_state.outputs(found["state"], found["unfinished"], plan)
+            late = with_input_row("late", cluster_late.FIELDS, plan, count=count_late)
+            outputs.append((late, found["late"]))
+            reread = beam.Map(lambda batch: Tally(rows=Counter(reread=len(batch))))
+            tallies.append(earlier.rows | "Reread" >> reread)
 
         centers = Output("centers", pa.schema(_CENTERS), count=_count), found["centers"]
-        outliers = with_input_row("outliers", _PLACED | {"center": _FLOATS}, plan)
-        incidents = incident_output(found["incidents"], live=lateness is not None)
+        outliers = with_input_row("outliers", _OUTLIERS, plan), found["outliers"]
         point = pa.struct(dict.fromkeys(request.features, pa.float64()))
         assignments = Output(
             "assignments",
             pa.schema(_PLACED | {"outlier": pa.bool_(), "row": point}),
             functools.partial(_only_features, features=request.features),
         )
-        state = for_next_run[:1] if self.resume else []
         return Results(
-            [centers, (outliers, found["outliers"]), incidents, *for_next_run],
+            [centers, outliers, *outputs],
             [found["invalid"], *refused] | "Refused" >> beam.Flatten(),
-            [centers, (assignments, found["assignments"]), incidents, *state],
-            reread=reread,
+            found["incidents"],
+            [centers, (assignments, found["assignments"]), *outputs[: bool(self.resume)]],
+            tallies=tallies,
         )
+
+    def restate(self, draft: Draft, tables: Mapping[str, Sequence[str]]) -> None:
+        for centers in map(read_table, tables["centers"]):
+            if len(starts := centers.filter(pc.field("revision") > 0)["window_start"].unique()):
+                draft.restate_windows("centers", starts)
+                draft.restate_windows("outliers", starts)
+                return
 
     def advice(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
         return []
 
     def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> Report:
         return cluster_report(summary, **tables)
+
+    def _resumed(
+        self, batches: Any, ahead: Any, earlier: Earlier, cluster: ClusterWindows, past: Past
+    ) -> dict[str, beam.PCollection]:
+        """The outputs of `Resume`, and those of the rows that can join no window."""
+        apart, settings = [ahead | "Ahead" >> beam.WithKeys(AHEAD)], cluster.settings
+        if self.resume is not None:
+            split = cluster_late.set_apart(batches, earlier.state, settings, past.forgotten)
+            batches = (split.in_time, earlier.rows) | "WithUnfinished" >> beam.Flatten()
+            apart.append(split.late | "TooLate" >> beam.WithKeys(_CLOSED))
+        found = (batches, earlier.state) | "Cluster" >> Resume(cluster)
+        states = beam.pvalue.AsMultiMap(as_parcels(found["state"]))
+        judge = beam.FlatMap(cluster_late.judge, settings, past.forgotten, states)
+        tags = "invalid", "incidents", "outliers"
+        judged = (
+            apart | "Apart" >> beam.Flatten() | "Judge" >> judge.with_outputs(*tags, main="late")
+        )
+        placed = judged.outliers | "Placed" >> beam.Map(_placed, self.window_seconds)
+        for tag, more in zip(tags, (judged.invalid, judged.incidents, placed), strict=True):
+            found[tag] = (found[tag], more) | f"Both/{tag}" >> beam.Flatten()
+        return found | {"late": judged.late}
 
     def _transform(self, request: Request, lateness: float | None) -> ClusterWindows:
         transform: Any = ClusterWithOutliers
@@ -156,6 +195,18 @@ def _set_overdue_aside(
         yield beam.TaggedOutput("overdue", invalid_batch(batch.filter(overdue), reason))
     if not overdue.all():
         yield batch.filter(~overdue)
+
+
+def _placed(late: pa.RecordBatch, window: float) -> pa.RecordBatch:
+    """Late rows as outliers, which are in a window and in no cluster."""
+    width = Duration(window).micros
+    start = late["event_time"].cast(pa.int64()).to_numpy() // width * width
+    known = {"window_start": start, "window_end": start + width, "pane": ["late"] * len(late)}
+    for name in _OUTLIERS.keys() - set(late.schema.names):
+        late = late.append_column(
+            name, pa.array(known.get(name, [None] * len(late)), _OUTLIERS[name])
+        )
+    return late
 
 
 def _only_features(table: pa.Table, features: Sequence[str]) -> pa.Table:

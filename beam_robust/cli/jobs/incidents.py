@@ -1,66 +1,100 @@
-"""The `incidents/` output of either job, and its counts for the summary."""
+"""The `incidents/` output of either job, in which a folder has one row for each id."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import hashlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
-import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
-from apache_beam.transforms.window import GlobalWindows
 
 from beam_robust import incidents
+from beam_robust.cli.jobs.resume import snapshots
+from beam_robust.cli.writing.formats import read_table
 from beam_robust.cli.writing.parts import Output
-from beam_robust.cli.writing.tally import Tally
+from river_ext import Incident
+from river_ext.monitor.monitor import from_entry
 
-COUNTS = ("incidents", "alerts", "new_alerts")
-_SCHEMA = pa.schema({"key": pa.string(), **incidents.FIELDS, "new_alert": pa.bool_()})
+Record = dict[str, Any]  # Its times are microseconds.
+
+TOLD = Output("told", pa.schema({"key": pa.string(), **incidents.FIELDS}))
+SCHEMA = TOLD.schema.append(pa.field("new_alert", pa.bool_()))
+_TIMES = ("start", "end", "alert_at")
+_AS_RECORDS = {field.name: pa.int64() if field.name in _TIMES else field.type for field in SCHEMA}
 
 
-def incident_output(told: beam.PCollection, *, live: bool) -> tuple[Output, beam.PCollection]:
-    """From a transform's batches of incidents, whose keys are text, to what a job writes.
+def _as_notices(told: pa.Table) -> pa.Table:
+    return told.append_column("new_alert", pc.and_(told["open"], told["alert_at"].is_valid()))
 
-    A live run writes each record as it comes. Any other writes one row for each id: an alert that
-    was raised in this run has come twice by its end, and every other incident once.
+
+OUTPUT = Output("incidents", SCHEMA, _as_notices)  # A live run writes each record as it comes.
+
+
+def read(paths: Iterable[str], schema: pa.Schema = SCHEMA) -> list[Record]:
+    """The latest record of each incident in these files. An alert that came twice is new."""
+    kinds = pa.schema({name: _AS_RECORDS[name] for name in schema.names})
+    found = [each for path in paths for each in read_table(path, schema).cast(kinds).to_pylist()]
+    latest: dict[str, Record] = {}
+    for each in sorted(found, key=lambda each: (not each["open"], each["end"], each["rows"])):
+        latest[each["id"]] = {"new_alert": each["id"] in latest} | each
+    return list(latest.values())
+
+
+def as_record(incident: Incident) -> Record:
+    """From one whose times are seconds."""
+    return incident.with_times(lambda seconds: round(seconds * 1e6))._asdict()
+
+
+def own_alert(key: str, kind: str, feature: str | None, **fields: Any) -> Record:
+    """A record that no monitor gave."""
+    text = repr((key, feature, fields["start"])).encode()
+    name = f"inc-{hashlib.blake2b(text, digest_size=8).hexdigest()}"
+    return {"key": key, "id": name, "kind": kind, "feature": feature, **fields}
+
+
+def as_of(models: Collection[str], time: str) -> Iterator[Record]:
+    """What these saved monitors would tell by then. They stay as they are, for rows yet to come."""
+    seconds = datetime.fromisoformat(time).timestamp()
+    for key, snapshot in snapshots(models):
+        if snapshot.get("monitor"):
+            tracker, _ = from_entry(snapshot["monitor"])
+            told = tracker.advance(seconds)
+            raised = {each.id for each in told if each.open}
+            for each in told + tracker.open_incidents():
+                yield as_record(each._replace(key=key)) | {"new_alert": each.id in raised}
+
+
+def reconcile(
+    told: Sequence[Record], earlier: Iterable[Record], moved: Mapping[str, float], untold: bool
+) -> tuple[list[Record], list[Record]]:
+    """This run's incidents, and those of the earlier run that it does not take over.
+
+    Args:
+        moved: The time from which each key has new rows.
+        untold: Whether the earlier run's new alerts are still news.
     """
-    if live:
-        return OUTPUT, told | "Incidents" >> beam.Map(_as_notices)
-    split = told | "Incidents" >> beam.FlatMap(_split).with_outputs("alerts", main="routine")
-    alerts = (
-        split.alerts
-        | "Alerts/Unwindow" >> beam.WindowInto(GlobalWindows())
-        | "Alerts/Group" >> beam.GroupByKey()
-        | "Alerts/Latest" >> beam.MapTuple(_latest)
-    )
-    routine = split.routine | "Routine/Unwindow" >> beam.WindowInto(GlobalWindows())
-    return OUTPUT, (routine, alerts) | "Incidents/All" >> beam.Flatten()
+    raised = {each["id"] for each in told if each["new_alert"]}
+    ours, left = {each["id"]: each | {"new_alert": each["id"] in raised} for each in told}, []
+    for old in earlier:
+        old["new_alert"] &= untold
+        if new := ours.get(old["id"]):
+            if old["alert_at"] is not None:  # An alert stays one, and is raised once.
+                new["new_alert"] = old["new_alert"]
+                new["alert_at"] = old["alert_at"] if new["alert_at"] is None else new["alert_at"]
+            continue
+        if old["open"] and old["key"] in moved:  # Its key was reset, or rows have disproved it.
+            old["open"] = False
+            if old["kind"] == "silence" and old["start"] < moved[old["key"]] < old["end"]:
+                old["end"] = moved[old["key"]]
+        if old["open"] or old["new_alert"]:
+            ours[old["id"]] = old
+        else:
+            left.append(old)
+    return sorted(ours.values(), key=lambda each: (each["start"], each["id"])), left
 
 
-def _as_notices(batch: pa.RecordBatch) -> pa.RecordBatch:
-    return batch.append_column("new_alert", pc.and_(batch["open"], batch["alert_at"].is_valid()))
-
-
-def _split(batch: pa.RecordBatch) -> Iterator[Any]:
-    alerted = batch["alert_at"].is_valid()
-    if alerted.true_count:
-        for record in batch.filter(alerted).to_pylist():
-            yield beam.TaggedOutput("alerts", (record["id"][-2:], record))  # Evenly, in few groups.
-        batch = batch.filter(pc.invert(alerted))
-    if len(batch):
-        yield batch.append_column("new_alert", pa.repeat(False, len(batch)))
-
-
-def _latest(_group: str, records: Iterable[dict[str, Any]]) -> pa.RecordBatch:
-    latest: dict[str, dict[str, Any]] = {}
-    for record in sorted(records, key=lambda each: (not each["open"], each["end"], each["rows"])):
-        latest[record["id"]] = record | {"new_alert": record["id"] in latest}
-    return pa.RecordBatch.from_pylist(list(latest.values()), _SCHEMA)
-
-
-def _count(table: pa.Table) -> Tally:
-    alerts = len(table) - table["alert_at"].null_count
-    counts = len(table), alerts, pc.sum(table["new_alert"]).as_py()
-    return Tally(incidents=Counter(dict(zip(COUNTS, counts, strict=True))))
-
-
-OUTPUT = Output("incidents", _SCHEMA, count=_count)
+def counts(found: Sequence[Record]) -> dict[str, int]:
+    """For the summary."""
+    alerts = sum(each["alert_at"] is not None for each in found)
+    new = sum(each["new_alert"] for each in found)
+    return {"incidents": len(found), "alerts": alerts, "new_alerts": new}

@@ -15,17 +15,28 @@ import pyarrow.compute as pc
 import river_ext
 from beam_robust.cli import notes
 from beam_robust.cli.errors import UserError
-from beam_robust.cli.jobs.base import Results, count_values, with_input_row
-from beam_robust.cli.jobs.incidents import incident_output
+from beam_robust.cli.jobs import resume
+from beam_robust.cli.jobs.base import (
+    AHEAD,
+    ONLY_KEY,
+    Past,
+    Results,
+    count_late,
+    count_values,
+    with_input_row,
+)
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.times import INSTANT
 from beam_robust.cli.report import Report, feature_column, learn_report
+from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
+from beam_robust.fleet.models import restore
+from beam_robust.fleet.records import Fleet
 from beam_robust.fleet.transform import LearnPerKey
-from beam_robust.integrations.saved_models import read_snapshots
+from beam_robust.keyed.machine import EARLIEST
 
-_ONLY_KEY = "all"
+_LONG_FROM_NOW = 2.0**36
 _INTERVAL = ("lower", "upper")
 _MODELS_A_BATCH = 256
 _MODELS = pa.schema({"key": pa.string(), "snapshot": pa.string()})
@@ -40,8 +51,8 @@ class Learn:
         pool: Whether keys borrow from a shared model: one for each value of `pool_by`, if given.
         resume: The output folder of an earlier run, whose models go on learning.
         reset: Keys whose earlier models are dropped.
-        learn_until: See `LearnPerKey`, as for the next. Both are ISO 8601 with a zone.
-        as_of: A time that the clock has reached.
+        learn_until: See `LearnPerKey`. It is ISO 8601 with a zone, as is the next.
+        as_of: The time at which this run judges silences.
     """
 
     lags: int = 0
@@ -57,6 +68,7 @@ class Learn:
     as_of: str | None = None
 
     command: ClassVar[str] = "learn"
+    judged: ClassVar[str] = "predictions"
 
     @property
     def outcomes(self) -> tuple[str, ...]:
@@ -66,33 +78,39 @@ class Learn:
     def settings(self) -> dict[str, Any]:
         return asdict(self)
 
-    def expand(self, batches: beam.PCollection, plan: Plan, lateness: float | None) -> Results:
+    def recall(self, earlier: Manifest | None) -> Past:
+        if earlier is None:
+            return Past()
+        keys, forgotten = [], earlier.ledger.get("forgotten")
+        for key, snapshot in resume.snapshots(earlier.state("models")):
+            keys.append(key)
+            if not earlier.ledger:
+                forgotten = max(forgotten or EARLIEST, restore(key, snapshot)[1])
+        resume.check_whole(earlier, len(keys))
+        for key in sorted(set(self.reset).difference(keys)):
+            raise UserError(f"--reset names {key!r}, which has no model in {earlier.folder}.")
+        return Past(earlier, forgotten, self.reset)
+
+    def expand(
+        self, batches: beam.PCollection, ahead: Any, plan: Plan, past: Past, lateness: float | None
+    ) -> Results:
         request = plan.request
-        assert request.target is not None
         if self.pool and request.key is None:
             raise UserError("--pool lets keys borrow from each other, so it needs --key.")
         saved = None
         if self.resume is not None:
             saved = (
                 batches.pipeline
-                | "EarlierRun" >> beam.Create([self.resume])
+                | "EarlierRun" >> beam.Create([past.earlier.state("models")])
                 | "ReadModels" >> beam.FlatMap(self._read_models, request.key is not None)
             )
-        fleet = batches | "Learn" >> LearnPerKey(
-            self._model(request.classify),
-            target=request.target,
-            features=request.features,
-            key=request.key,
-            time=request.time[0],
-            warm_start=saved,
-            allowed_lateness=lateness or 0.0,
-            with_interval=not request.classify,
-            sensitivity=self.sensitivity,
-            learn_until=datetime.fromisoformat(self.learn_until) if self.learn_until else None,
-            as_of=datetime.fromisoformat(self.as_of) if self.as_of else None,
-            pool=self.pool_by or self.pool,
-            carry=[field.name for field in plan.carried],
-        )
+        new_after = None if ahead is None else past.forgotten or EARLIEST
+        fleet = batches | "Learn" >> self._transform(plan, saved, new_after, lateness)
+        if lateness is None:
+            told = (fleet.incidents, fleet.open_alerts) | "Told" >> beam.Flatten()
+            fleet = fleet._replace(incidents=told)
+        if ahead is not None:
+            fleet = self._with_ahead(fleet, ahead, plan)
         predicted = {
             "key": pa.string(),
             "event_time": INSTANT,
@@ -105,15 +123,15 @@ class Learn:
             "reason": pa.string(),
             "feature": pa.string(),
         }
-        late = predicted | {"reason": pa.string()}
+        late = predicted | {name: judged[name] for name in ("reason", "status", "score", "feature")}
         carried = {"row": pa.struct(plan.carried)} if plan.carried else {}
         whole = pa.schema(judged | dict.fromkeys(_INTERVAL, pa.float64()) | carried)
         outputs = [
             (Output("predictions", whole, _as_written, _count_statuses), fleet.predictions),
             (with_input_row("outliers", judged, plan), fleet.outliers),
-            (with_input_row("late", late, plan, count=_count_late), fleet.late),
+            (with_input_row("late", late, plan, count=count_late), fleet.late),
         ]
-        told = (fleet.incidents, fleet.open_alerts) | "Told" >> beam.Flatten()
+        told = fleet.incidents
         if request.key is None:
             told |= "Name/incidents" >> beam.Map(_with_only_key)
             outputs = [
@@ -127,13 +145,15 @@ class Learn:
             | "Snapshots/Columns" >> beam.Map(_model_batch)
         )
         models = Output("models", _MODELS, count=_count_models), snapshots
-        incidents = incident_output(told, live=lateness is not None)
-        for_report = [*outputs[:2], incidents]
+        for_report = outputs[:2]
         if (self.curves or self.seasons) and not self.pool:
             for_report.append(models)
             if self.curves and not request.classify and set(request.features) - {*plan.categories}:
                 for_report.append((_inputs(plan), batches))
-        return Results([*outputs, models, incidents], fleet.invalid, for_report, True)
+        return Results([*outputs, models], fleet.invalid, told, for_report, True)
+
+    def restate(self, draft: Any, tables: Mapping[str, Sequence[str]]) -> None:
+        pass
 
     def advice(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
         return [] if self.pool else notes.about_short_keys(tables["predictions"])
@@ -141,10 +161,55 @@ class Learn:
     def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> Report:
         return learn_report(summary, **tables)
 
-    def _read_models(self, folder: str, keyed: bool) -> Iterator[tuple[str | None, Any]]:
-        for key, snapshot in read_snapshots(folder):
+    def _read_models(self, paths: list[str], keyed: bool) -> Iterator[tuple[str | None, Any]]:
+        for key, snapshot in resume.snapshots(paths):
             if key not in self.reset:
                 yield key if keyed else None, snapshot
+
+    def _transform(
+        self, plan: Plan, saved: Any, new_after: int | None, lateness: float | None = None
+    ) -> LearnPerKey:
+        request = plan.request
+        assert request.target is not None
+        transform = LearnPerKey(
+            self._model(request.classify),
+            target=request.target,
+            features=request.features,
+            key=request.key,
+            time=request.time[0],
+            warm_start=saved,
+            allowed_lateness=lateness or 0.0,
+            with_interval=not request.classify,
+            sensitivity=self.sensitivity,
+            learn_until=datetime.fromisoformat(self.learn_until) if self.learn_until else None,
+            pool=self.pool_by or self.pool,
+            carry=[field.name for field in plan.carried],
+        )
+        transform._options.new_after = new_after
+        return transform
+
+    def _with_ahead(self, fleet: Fleet, ahead: beam.PCollection, plan: Plan) -> Fleet:
+        """These rows go to copies of their models for which every row is late."""
+        key = plan.request.key
+        keys = ahead | "Ahead/Keys" >> beam.FlatMap(
+            lambda batch: [
+                (each, 1) for each in (batch[key].unique().to_pylist() if key else [None])
+            ]
+        )
+        copies = fleet.models | "Ahead/Models" >> beam.FlatMapTuple(
+            _if_among, beam.pvalue.AsDict(keys)
+        )
+        judged = ahead | "Ahead/Judge" >> self._transform(plan, copies, EARLIEST)
+        # A key with no other rows has no model to be late for.
+        late = (judged.late, judged.predictions) | "Ahead/All" >> beam.Flatten()
+        more = {
+            "late": late | "Ahead/Late" >> beam.Map(_as_ahead),
+            "incidents": judged.incidents | "Ahead/Dated" >> beam.Map(_raised_at_once),
+            "outliers": judged.outliers,
+            "invalid": judged.invalid,
+        }
+        both = {n: (getattr(fleet, n), more[n]) | f"Both/{n}" >> beam.Flatten() for n in more}
+        return fleet._replace(**both)
 
     def _model(self, classify: bool) -> Any:
         options: dict[str, Any] = {
@@ -155,6 +220,19 @@ class Learn:
         if classify:
             return river_ext.RobustLogisticRegression(**options)
         return river_ext.RobustLinearRegression(lags=self.lags, **options)
+
+
+def _if_among(key: Any, snapshot: Any, keys: Any = None) -> Iterator[tuple[Any, Any]]:
+    if key in keys or (keys and "shared" in snapshot):
+        yield key, snapshot | {"monitor": None, "learned_until": _LONG_FROM_NOW}
+
+
+def _as_ahead(late: pa.RecordBatch) -> pa.RecordBatch:
+    return _with(late, "reason", pa.repeat(AHEAD, len(late)))
+
+
+def _raised_at_once(told: pa.RecordBatch) -> pa.RecordBatch:
+    return _with(told, "alert_at", pc.if_else(told["alert_at"].is_valid(), told["start"], None))
 
 
 def _inputs(plan: Plan) -> Output:
@@ -186,7 +264,7 @@ def _as_written(predictions: pa.Table) -> pa.Table:
 
 
 def _as_text(key: str | None, snapshot: dict[str, Any]) -> tuple[str, str]:
-    return _ONLY_KEY if key is None else key, json.dumps(snapshot, separators=(",", ":"))
+    return ONLY_KEY if key is None else key, json.dumps(snapshot, separators=(",", ":"))
 
 
 def _model_batch(pairs: Sequence[tuple[str, str]]) -> pa.RecordBatch:
@@ -194,8 +272,11 @@ def _model_batch(pairs: Sequence[tuple[str, str]]) -> pa.RecordBatch:
 
 
 def _with_only_key(batch: pa.RecordBatch) -> pa.RecordBatch:
-    keys = pa.repeat(_ONLY_KEY, len(batch))
-    return batch.set_column(batch.schema.get_field_index("key"), "key", keys)
+    return _with(batch, "key", pa.repeat(ONLY_KEY, len(batch)))
+
+
+def _with(batch: pa.RecordBatch, name: str, column: pa.Array) -> pa.RecordBatch:
+    return batch.set_column(batch.schema.get_field_index(name), name, column)
 
 
 def _count_statuses(predictions: pa.Table) -> Tally:
@@ -204,7 +285,3 @@ def _count_statuses(predictions: pa.Table) -> Tally:
 
 def _count_models(models: pa.Table) -> Tally:
     return Tally(rows=Counter(models=len(models)), notes=notes.capped(models))
-
-
-def _count_late(late: pa.Table) -> Tally:
-    return Tally(rows=Counter(late=len(late)))

@@ -3,58 +3,65 @@
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
 
 import apache_beam as beam
 from apache_beam.transforms import trigger
 from apache_beam.transforms.window import GlobalWindows
 
-from beam_robust.cli.jobs.base import INVALID_OUTPUT, Job, Outputs, Results, as_invalid
+from beam_robust.cli.jobs import incidents, ledger
+from beam_robust.cli.jobs.base import INVALID_OUTPUT, Job, Outputs, Past, Results, as_invalid
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.streams import Stream
 from beam_robust.cli.reading.transform import Rows
 from beam_robust.cli.writing.parts import Output, WritePartsFn
 from beam_robust.cli.writing.tally import Tally
+from beam_robust.clustering.transform import is_streaming
 
 
 def add_batch_job(
-    rows: Rows, job: Job, plan: Plan, *, folder: str, file_format: str, tally_path: str
+    rows: Rows, job: Job, plan: Plan, past: Past, folder: str, file_format: str, shards: int
 ) -> tuple[list[Output], dict[str, str]]:
     """Writes everything under `folder`, and at last the `Tally`.
 
-    Returns the outputs, and for each of the report's tables the output that holds it as Parquet.
+    Returns the user's outputs, and for each table that the command reads afterwards, the output
+    that holds it as Parquet.
     """
-    results = job.expand(rows.valid, plan, None)
+    tallies = [
+        rows.read | "CountRead" >> beam.Map(lambda count: Tally(rows=Counter(read=count))),
+        rows.notes | "CountNotes" >> beam.Map(lambda notes: Tally(notes=notes)),
+    ]
+    ahead = None
+    tables: Outputs = []
+    if job.command != "predict" and not is_streaming(rows.valid):
+        rows, ahead, tables, counted = ledger.sift(rows, plan.request, past, shards)
+        tallies += [*counted, _write(*tables.pop(), folder, "parquet")]
+    results = job.expand(rows.valid, ahead, plan, past, None)
     outputs = _with_invalid(results, rows, plan)
-    tallies = [rows.read | "CountRead" >> beam.Map(_read_tally)]
-    if results.reread is not None:
-        tallies.append(results.reread | "CountReread" >> beam.Map(_read_tally))
-    tallies.append(rows.notes | "CountNotes" >> beam.Map(_notes_tally))
-    tallies += [_write(batches, output, folder, file_format) for output, batches in outputs]
-    report_tables = {}
-    for table, batches in [*results.report_tables, *outputs[-1:] * results.reports_invalid]:
+    tallies += [*results.tallies, *(_write(*each, folder, file_format) for each in outputs)]
+    tables += [(incidents.TOLD, results.told), *results.report_tables]
+    copies = {}
+    for table, batches in [*tables, *outputs[-1:] * results.reports_invalid]:
         copy = table
         if file_format != "parquet" or all(table is not output for output, _ in outputs):
             copy = dataclasses.replace(table, name=f"report-{table.name}", count=None)
-            tallies.append(_write(batches, copy, folder, "parquet"))
-        report_tables[table.name] = copy.name
+            tallies.append(_write(copy, batches, folder, "parquet"))
+        copies[table.name] = copy.name
     _ = (
         tallies
         | "Tallies" >> beam.Flatten()
-        | "AddUp" >> beam.CombineGlobally(_add_up)
-        | "SaveTally" >> beam.Map(_save, tally_path)
+        | "AddUp" >> beam.CombineGlobally(lambda each: Tally.total(each))
+        | "SaveTally" >> beam.Map(lambda tally: tally.save(folder))
     )
-    return [output for output, _ in outputs], report_tables
+    return [*(output for output, _ in outputs), incidents.OUTPUT], copies
 
 
 def add_live_job(
-    rows: Rows, job: Job, plan: Plan, stream: Stream, *, folder: str, file_format: str
+    rows: Rows, job: Job, plan: Plan, past: Past, folder: str, file_format: str, stream: Stream
 ) -> None:
     """Adds a file to each output that has news, every `stream.flush_every` seconds."""
-    results = job.expand(rows.valid, plan, stream.lateness)
+    results = job.expand(rows.valid, None, plan, past, stream.lateness)
     seconds = math.ceil(stream.flush_every)  # The trigger takes no fractions.
-    for output, batches in _with_invalid(results, rows, plan):
+    for output, batches in [*_with_invalid(results, rows, plan), (incidents.OUTPUT, results.told)]:
         _ = (
             batches
             | f"Flush/{output.name}"
@@ -65,7 +72,7 @@ def add_live_job(
             )
             | f"Key/{output.name}" >> beam.WithKeys(output.name)
             | f"Gather/{output.name}" >> beam.GroupByKey()
-            | f"Unkey/{output.name}" >> beam.FlatMapTuple(_values)
+            | f"Unkey/{output.name}" >> beam.FlatMapTuple(lambda _, batches: batches)
             | f"Write/{output.name}" >> beam.ParDo(WritePartsFn(folder, output, file_format))
         )
 
@@ -79,30 +86,10 @@ def _with_invalid(results: Results, rows: Rows, plan: Plan) -> Outputs:
 
 
 def _write(
-    batches: beam.PCollection, output: Output, folder: str, file_format: str
+    output: Output, batches: beam.PCollection, folder: str, file_format: str
 ) -> beam.PCollection:
     return (
         batches
         | f"Unwindow/{output.name}" >> beam.WindowInto(GlobalWindows())
         | f"Write/{output.name}" >> beam.ParDo(WritePartsFn(folder, output, file_format))
     )
-
-
-def _read_tally(count: int) -> Tally:
-    return Tally(rows=Counter(read=count))
-
-
-def _notes_tally(notes: Counter[str]) -> Tally:
-    return Tally(notes=notes)
-
-
-def _values(_key: str, batches: Iterable[Any]) -> Iterable[Any]:
-    return batches
-
-
-def _add_up(tallies: Iterable[Tally]) -> Tally:
-    return Tally.total(tallies)
-
-
-def _save(tally: Tally, path: str) -> None:
-    tally.save(path)

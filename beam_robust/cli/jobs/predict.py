@@ -8,11 +8,12 @@ import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_robust.cli.jobs.base import Results
+from beam_robust.cli.jobs.base import Past, Results
 from beam_robust.cli.jobs.learn import Learn
+from beam_robust.cli.jobs.resume import snapshots
 from beam_robust.cli.reading.plan import Plan
+from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.fleet.pooling import shared_key
-from beam_robust.integrations.saved_models import read_snapshots
 from beam_robust.rows import distinct_keys, invalid_batch
 
 NEVER = "0001-01-02T00:00:00+00:00"
@@ -24,16 +25,23 @@ class Predict(Learn):
 
     command: ClassVar[str] = "predict"
 
-    def expand(self, batches: beam.PCollection, plan: Plan, lateness: float | None) -> Results:
+    def recall(self, earlier: Manifest | None) -> Past:
+        """Of the folder, only its models count."""
+        whole = super().recall(earlier).earlier
+        return Past(dataclasses.replace(whole, runs=[], latest=whole.last("models"), untold=False))
+
+    def expand(
+        self, batches: beam.PCollection, ahead: Any, plan: Plan, past: Past, lateness: float | None
+    ) -> Results:
         keys = (
             batches.pipeline
-            | "Folder" >> beam.Create([self.resume])
-            | "Keys" >> beam.Map(lambda folder: {key for key, _ in read_snapshots(folder)})
+            | "Folder" >> beam.Create([past.earlier.state("models")])
+            | "Keys" >> beam.Map(lambda paths: {key for key, _ in snapshots(paths)})
         )
         column = self.pool_by if self.pool else plan.request.key
         split = beam.FlatMap(_split, column, self.pool, beam.pvalue.AsSingleton(keys))
         rows = batches | "Known" >> split.with_outputs("unknown", main="known")
-        results = super().expand(rows.known, plan, lateness)
+        results = super().expand(rows.known, ahead, plan, past, lateness)
         return results._replace(
             outputs=[each for each in results.outputs if each[0].name != "models"],
             invalid=(results.invalid, rows.unknown) | "Unusable" >> beam.Flatten(),
@@ -46,8 +54,8 @@ class Predict(Learn):
     def advice(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
         return []
 
-    def _read_models(self, folder: str, keyed: bool) -> Iterator[tuple[str | None, Any]]:
-        for key, snapshot in super()._read_models(folder, keyed):
+    def _read_models(self, paths: list[str], keyed: bool) -> Iterator[tuple[str | None, Any]]:
+        for key, snapshot in super()._read_models(paths, keyed):
             yield key, snapshot | {"monitor": None, "learned_until": None}
 
 

@@ -3,38 +3,37 @@
 import contextlib
 import dataclasses
 import json
-import shutil
+import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_robust.cli import console, notes, progress
 from beam_robust.cli.errors import NoRowsError, UserError
-from beam_robust.cli.jobs import remembered
-from beam_robust.cli.jobs.base import Job
-from beam_robust.cli.jobs.incidents import COUNTS
+from beam_robust.cli.jobs import incidents, lapses, ledger, resume
+from beam_robust.cli.jobs.base import Job, Past
+from beam_robust.cli.jobs.history import Draft
 from beam_robust.cli.jobs.pipeline import add_batch_job, add_live_job
-from beam_robust.cli.jobs.resume import earlier_job
 from beam_robust.cli.jobs.spill import GroupOnDisk
-from beam_robust.cli.parameters import readable
 from beam_robust.cli.reading import files
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.request import Request
 from beam_robust.cli.reading.streams import Stream
 from beam_robust.cli.reading.survey import plan_no_rows, survey
 from beam_robust.cli.reading.transform import read_files
-from beam_robust.cli.writing.folder import REPORT, SUMMARY, OutputFolder
-from beam_robust.cli.writing.parts import PartFile
+from beam_robust.cli.writing.folder import taking_turn
+from beam_robust.cli.writing.formats import encode
+from beam_robust.cli.writing.manifest import LAPSES, REPORT, SUMMARY, VERSION, Manifest
 from beam_robust.cli.writing.tally import Tally
 
-_SUMMARY_VERSION = 2
 _MOST_REASONS = 20
+_SHARD_BYTES, _STREAM_SHARDS = 64 << 20, 16
 
 
 class Finished(NamedTuple):
@@ -53,84 +52,97 @@ class Finished(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Run:
-    """A job, and where it reads, runs and writes."""
+    """A job, and where it reads, runs and writes.
+
+    Attributes:
+        earlier: The folder that it goes on from.
+        keep: For how many seconds of the input's time the folder keeps results.
+        given: The command's options, and its `notes` on them.
+    """
 
     job: Job
     request: Request
     output: str
     file_format: str
     options: PipelineOptions
-    given: Mapping[str, Any] | None = None  # The command's options, and its `notes` on them.
+    earlier: Manifest | None = None
+    overwrite: bool = False
+    keep: float | None = None
+    given: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @contextlib.contextmanager
     def batch(self, inputs: Sequence[str] | Stream) -> Iterator[Finished]:
         """Runs on input that ends. The outputs are published when the block ends well."""
-        stream = inputs if isinstance(inputs, Stream) else None
         with progress.showing("Looking at the input"):
             plan = inputs.plan(self.request) if isinstance(inputs, Stream) else self._survey(inputs)
-        if self.given and not stream:
-            changes = remembered.check_units(self.given, plan)
-            plan = dataclasses.replace(plan, notes=(*plan.notes, *changes))
         console.show_notes(plan.notes)
-        with OutputFolder(self.output) as folder, tempfile.TemporaryDirectory() as scratch:
-            tally_path = FileSystems.join(folder.staging, "tally.json")
+        with (
+            taking_turn(self.output, self.earlier, self.overwrite) as folder,
+            tempfile.TemporaryDirectory() as scratch,
+        ):
+            past, paths = self.job.recall(self.earlier), [source.path for source in plan.sources]
             with self._pipeline() as pipeline:
-                outputs, report_tables = add_batch_job(
-                    stream.read(pipeline, plan) if stream else read_files(pipeline, plan),
-                    self.job,
-                    plan,
-                    folder=folder.staging,
-                    file_format=self.file_format,
-                    tally_path=tally_path,
+                if isinstance(inputs, Stream):
+                    rows, shards = inputs.read(pipeline, plan), _STREAM_SHARDS
+                else:
+                    rows, shards = read_files(pipeline, plan), 1 + files.size(paths) // _SHARD_BYTES
+                outputs, copies = add_batch_job(
+                    rows, self.job, plan, past, folder.staging, self.file_format, shards
                 )
-            tally = Tally.load(tally_path)
-            summary = self._summary(plan, tally)
-            console.show_notes(notes.with_counts(tally.notes))
-            staged: dict[tuple[str, ...], str] = {}
+                folder.check([output.name for output in outputs], paths)
+            tally, draft = Tally.load(folder.staging), Draft(folder, past.earlier)
             for output in outputs:
-                paths = tally.paths(output.name) or [
-                    PartFile(folder.staging, output, self.file_format).close()
-                ]
-                for i, path in enumerate(paths):
-                    staged[output.name, f"part-{i:05}.{output.format or self.file_format}"] = path
+                draft.add(output.name, tally.paths(output.name))
             with progress.showing("Writing the report"):
                 tables = {
-                    table: [_local(path, scratch) for path in tally.paths(name)]
-                    for table, name in report_tables.items()
+                    table: [files.local(path, scratch) for path in tally.paths(name)]
+                    for table, name in copies.items()
                 }
-                summary["warnings"] += (advice := self.job.advice(tables))
+                found = self._incidents(past, tally, tables, draft)
+                if found:
+                    table = pa.Table.from_pylist(found, incidents.SCHEMA)
+                    staged = folder.stage(encode(table, self.file_format), self.file_format)
+                    draft.add("incidents", [staged])
+                    copy = folder.stage(encode(table, "parquet"))
+                    tables["incidents"] = [files.local(copy, scratch)]
+                summary = self._summary(plan, tally, found, self.job.advice(tables))
                 report = self.job.report(summary, tables)
-            console.show_notes(advice)
-            staged[REPORT,] = folder.stage(REPORT, report.html)
-            staged[SUMMARY,] = folder.stage(SUMMARY, json.dumps(summary, indent=2) + "\n")
+            self.job.restate(draft, tables)
+            is_retry = 0 < tally.rows["repeated"] == tally.rows["read"] and folder.adds
+            # The report of the run that first had these rows says more.
+            if not is_retry or (summary["new_alerts"] and not past.earlier.untold):
+                draft.put(REPORT, report.html.encode(errors="replace"))
+            draft.put(SUMMARY, (json.dumps(summary, indent=2) + "\n").encode())
+            if tally.outlook:
+                prints = tally.paths(ledger.PRINTS.name)
+                draft.note(tally.outlook, prints, past.forgotten, self.keep)
             yield Finished(summary, report.incidents, tables)
-            folder.publish(staged)
+            schemas = {
+                each.name: (each.schema, each.format or self.file_format) for each in outputs
+            }
+            draft.publish(schemas, untold=summary["new_alerts"] > 0)
 
     def live(self, stream: Stream) -> None:
         """Runs on a stream until it is stopped, adding files to the outputs as it goes."""
         self.options.view_as(StandardOptions).streaming = True
         plan = stream.plan(self.request)
-        with OutputFolder(self.output) as folder:
-            if FileSystems.exists(FileSystems.join(folder.path, SUMMARY)):
+        with taking_turn(self.output, self.earlier, overwrite=True) as folder:  # It only adds.
+            if folder.held.summary:
                 raise UserError(f"{self.output} holds a finished run. Name another --output.")
         with self._pipeline() as pipeline:
-            rows = stream.read(pipeline, plan)
-            add_live_job(
-                rows, self.job, plan, stream, folder=self.output, file_format=self.file_format
-            )
-
-    @property
-    def _resumes(self) -> bool:
-        return self.job.settings().get("resume") is not None
+            rows, past = stream.read(pipeline, plan), self.job.recall(self.earlier)
+            add_live_job(rows, self.job, plan, past, self.output, self.file_format, stream)
 
     def _survey(self, inputs: Sequence[str]) -> Plan:
         try:
-            return survey(files.expand(inputs), self.request)
+            plan = survey(files.expand(inputs), self.request)
         except NoRowsError as error:
-            if not self._resumes:
+            if self.earlier is None:
                 raise
-            earlier = earlier_job(self.job.settings()["resume"]) if self.request.target else {}
-            return plan_no_rows(self.request, earlier.get("sensors", ()), error.message)
+            sensors = self.earlier.summary.get("job", {}).get("sensors", ())
+            return plan_no_rows(self.request, sensors, error.message)
+        changes = resume.check_units(plan, self.earlier) if self.earlier else ()
+        return dataclasses.replace(plan, notes=(*plan.notes, *changes))
 
     @contextlib.contextmanager
     def _pipeline(self) -> Iterator[beam.Pipeline]:
@@ -145,20 +157,42 @@ class Run:
             if isinstance(pipeline.runner, FnApiRunner):
                 pipeline.replace_all([GroupOnDisk(scratch)])
 
-    def _summary(self, plan: Plan, tally: Tally) -> dict[str, Any]:
-        request = plan.request
-        rows = {name: tally.rows[name] for name in ("read", *self.job.outcomes)}
+    def _incidents(
+        self, past: Past, tally: Tally, tables: dict[str, list[str]], draft: Draft
+    ) -> list[incidents.Record]:
+        """This run's. Also enters in the draft what becomes of the earlier run's."""
+        earlier, told = past.earlier, incidents.read(tables.pop("told"), incidents.TOLD.schema)
+        if as_of := self.job.settings().get("as_of"):
+            told += incidents.as_of(tally.paths("models"), as_of)
+        moved: dict[str, float] = dict.fromkeys(past.reset, math.inf)
+        if tally.outlook:
+            followed = lapses.Lapses(earlier, past.reset)
+            followed.follow(tables[self.job.judged], tables.pop(lapses.FAULTS.name))
+            told, moved = followed.unexplained(told) + followed.alerts, moved | followed.first
+            draft.put(LAPSES, json.dumps(followed.state).encode())
+        paths = map(earlier.path, earlier.last("incidents"))
+        before = incidents.read(filter(FileSystems.exists, paths))
+        found, left = incidents.reconcile(told, before, moved, earlier.untold)
+        draft.restate("incidents", pa.Table.from_pylist(left, incidents.SCHEMA))
+        return found
+
+    def _summary(
+        self, plan: Plan, tally: Tally, found: list[incidents.Record], advice: list[str]
+    ) -> dict[str, Any]:
+        request, new = plan.request, tally.rows["read"]
+        rows = {name: tally.rows[name] for name in self.job.outcomes}
         reasons = dict(tally.reasons.most_common(_MOST_REASONS))
-        if (accounted := sum(rows[name] for name in self.job.outcomes)) != rows["read"]:
+        if (read := new + tally.rows["reread"]) != sum(rows.values()):
             raise UserError(
-                f"{rows['read']:,} rows were read, but {accounted:,} came out. "
+                f"{read:,} rows were read, but {sum(rows.values()):,} came out. "
                 "The runner lost or repeated rows, so nothing was saved."
             )
-        if rows["read"] == 0 and not self._resumes:
+        if new == 0 and self.earlier is None:
             raise UserError("The input has no rows.")
-        if rows["read"] == rows["invalid"] > 0:
+        is_told = any(each["kind"] in lapses.KINDS and each["open"] for each in found)
+        if new == rows["invalid"] > 0 and not is_told:
             causes = "".join(f"\n  {n:,}: {reason}" for reason, n in list(reasons.items())[:5])
-            raise UserError(f"None of the {rows['read']:,} rows can be used.{causes}")
+            raise UserError(f"None of the {new:,} rows can be used.{causes}")
         job: dict[str, Any] = {
             "inputs": [source.name for source in plan.sources],
             "key": request.key,
@@ -174,29 +208,24 @@ class Run:
             }
         if request.sensors:
             job |= {"keys": list(request.keys), "sensors": list(request.sensors)}
+        remarks = [*notes.with_counts(tally.notes), *advice, *["No row came."] * (new == 0)]
+        console.show_notes(remarks)
         return {
-            "version": _SUMMARY_VERSION,
+            "version": VERSION,
             "command": self.job.command,
             "format": self.file_format,
             "job": job | self.job.settings(),
-            "reading": remembered.to_remember(self.given, plan) if self.given else {},
-            "rows": rows,
+            "reading": resume.to_remember(self.given, plan, self.earlier),
+            "rows": {"read": read, **rows},
+            "repeated": tally.rows["repeated"],
+            "empty": new == 0,
             "models": tally.rows["models"],
             "invalid_reasons": reasons,
             "warnings": [
-                *(self.given["notes"] if self.given else ()),
+                *self.given.get("notes", ()),
                 *plan.notes,
-                *notes.with_counts(tally.notes),
+                *remarks,
                 *notes.about_invalid(reasons),
             ],
-            **{name: tally.incidents[name] for name in COUNTS},
+            **incidents.counts(found),
         }
-
-
-def _local(path: str, scratch: str) -> str:
-    if files.is_local(path):
-        return readable(path)  # DuckDB takes paths as UTF-8, whatever the locale.
-    copy = Path(scratch, FileSystems.split(path)[1])
-    with FileSystems.open(path) as source, copy.open("wb") as destination:
-        shutil.copyfileobj(source, destination)
-    return str(copy)

@@ -17,10 +17,11 @@ from beam_robust.cli.reading.plan import Plan, Source
 from beam_robust.cli.reading.time_columns import join_columns
 from beam_robust.rows import is_number
 
+# The user gets the first four. The others say whose row it was and which feature failed, if known.
 INVALID = pa.schema(
     {"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "row": pa.string()}
+    | {"key": pa.string(), "event_time": times.INSTANT, "feature": pa.string()}
 )
-
 _MOST_KEPT = 1 << 16  # Characters of a line that could not be split.
 
 
@@ -47,18 +48,21 @@ def convert(chunk: Chunk, plan: Plan, source: Source, position: int) -> Converte
         chunk.lines,
     ]
     batches, repeats = [], []
-    invalid = [(source.name, line, why, text[:_MOST_KEPT]) for line, why, text in chunk.broken]
+    broken = [
+        {"file": source.name, "line": line, "reason": reason, "row": text[:_MOST_KEPT]}
+        for line, reason, text in chunk.broken
+    ]
+    invalid = [pa.RecordBatch.from_pylist(broken, INVALID)]
     for reader, columns in _read_columns(chunk, plan, source):
         rows = pa.record_batch([*map(columns.get, plan.request.columns), *carried], plan.schema)
         good = reader.reasons.is_null()
         if good.false_count:
+            invalid += _set_aside(reader, rows)
             rows = rows.filter(good)
-            invalid += _set_aside(reader.chunk, reader.reasons, source.name)
         batches.append(rows)
         repeats.append(reader.repeats[good.to_numpy(zero_copy_only=False)])
-    fields = list(zip(*invalid, strict=True)) or [()] * len(INVALID)
     valid = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
-    return Converted(valid, pa.record_batch(fields, INVALID), np.concatenate(repeats))
+    return Converted(valid, pa.concat_batches(invalid), np.concatenate(repeats))
 
 
 def _read_columns(
@@ -85,24 +89,27 @@ def _read_columns(
 
 
 class _ColumnReader:
-    """Reads the requested columns, and keeps each row's first fault in `reasons`."""
+    """Reads the requested columns, and keeps each row's first fault in `reasons`.
+
+    `blamed` has the column of that fault, unless it is the key or the time.
+    """
 
     def __init__(self, chunk: Chunk, plan: Plan, source: Source) -> None:
         self.chunk, self.source = chunk, source
         self.request, self.schema = plan.request, plan.schema
-        self.reasons = pa.nulls(len(chunk.lines), pa.string())
+        self.reasons = self.blamed = pa.nulls(len(chunk.lines), pa.string())
         self.repeats = np.zeros(len(chunk.lines), np.int64)
 
     def read(self, name: str, field: str) -> pa.Array:
         """The input's column `name`, with the type of the schema's `field`."""
-        kind = self.schema.field(field).type
+        kind, before = self.schema.field(field).type, self.reasons
         if kind == times.INSTANT:
             return self._time()
-        if kind == pa.float64():
-            return self._number(name)
-        if kind == pa.bool_():
-            return self._label(name)
-        return self._name(name)
+        column = {pa.float64(): self._number, pa.bool_(): self._label}.get(kind, self._name)(name)
+        if self.reasons is not before:
+            failed = pc.and_(before.is_null(), self.reasons.is_valid())
+            self.blamed = pc.if_else(failed, name, self.blamed)
+        return column
 
     def key(self, name: str) -> pa.Array:
         text = self._name(name)
@@ -184,9 +191,9 @@ def _carried(others: dict[str, pa.Array], field: pa.Field, count: int) -> pa.Arr
     return column if column.type == field.type else cells.as_text(column)
 
 
-def _set_aside(chunk: Chunk, reasons: pa.Array, path: str) -> list[tuple[str, int, str, str]]:
+def _set_aside(reader: _ColumnReader, rows: pa.RecordBatch) -> list[pa.RecordBatch]:
     """The rows that have a reason and are not empty, each with its cells as they were."""
-    faulty = np.flatnonzero(reasons.is_valid())
+    chunk, request, faulty = reader.chunk, reader.request, np.flatnonzero(reader.reasons.is_valid())
     raw = [cells.as_text(column.take(faulty).combine_chunks()) for column in chunk.cells.columns]
     filled = [cells.read_text(column, ()).is_valid() for column in raw]
     kept = functools.reduce(pc.or_, filled, pa.repeat(False, len(faulty)))
@@ -194,10 +201,9 @@ def _set_aside(chunk: Chunk, reasons: pa.Array, path: str) -> list[tuple[str, in
         return []
     text = sql.as_json(pa.table(raw, chunk.cells.column_names).filter(kept))
     faulty = faulty[kept.to_numpy(zero_copy_only=False)]
-    found = zip(
-        chunk.lines[faulty].tolist(),
-        reasons.take(faulty).to_pylist(),
-        text.to_pylist(),
-        strict=True,
-    )
-    return [(path, *row) for row in found]
+    rows, blamed = rows.take(faulty), reader.blamed.take(faulty)
+    keys, time = rows[request.key] if request.key else [None] * len(rows), rows[request.time[0]]
+    is_feature = pc.is_in(blamed, pa.array(request.features, pa.string()))
+    where = pa.repeat(reader.source.name, len(rows)), chunk.lines[faulty]
+    whose = keys, pc.if_else(blamed.is_valid(), time, None), pc.if_else(is_feature, blamed, None)
+    return [pa.record_batch([*where, reader.reasons.take(faulty), text, *whose], INVALID)]

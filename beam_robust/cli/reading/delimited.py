@@ -134,9 +134,9 @@ def _next_row(lines: list[str], position: int, delimiter: str, width: int) -> tu
         cells = next(reader)
     except csv.Error as error:
         raise csv.Error("a quote is not closed, or a cell is over 128 kB") from error
-    # So would two stray quotes, but then the lines between them are rows in themselves.
+    # So would two stray quotes, but then their lines and those between are rows in themselves.
     below = lines[position + 1 : position + reader.line_num]
     rows = sum(width in (len(_cells(each, delimiter)), each.count(delimiter) + 1) for each in below)
-    if 2 * rows > sum(1 for each in below if each.strip()):
+    if line.count(delimiter) + 1 >= width and 2 * rows > sum(1 for each in below if each.strip()):
         raise csv.Error("a quote is not closed")
     return cells, reader.line_num

@@ -6,6 +6,7 @@ import glob
 import gzip
 import lzma
 import os
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -25,15 +26,42 @@ _ZIP = b"PK\x03\x04"
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
-def files_in(folder: str) -> list[str]:
+def files_in(folder: str, prefix: str = "") -> list[str]:
     """The files directly in a folder, without hidden ones and markers such as `_SUCCESS`."""
-    pattern = FileSystems.join(glob.escape(folder) if is_local(folder) else folder, "*")
+    pattern = FileSystems.join(glob.escape(folder) if is_local(folder) else folder, f"{prefix}*")
     return [path for path in _match(pattern) if not FileSystems.split(path)[1].startswith(_HIDDEN)]
 
 
 def is_local(path: str) -> bool:
     """Whether a path has no scheme such as `gs://`."""
     return FileSystems.get_scheme(path) is None
+
+
+def read_bytes(path: str) -> bytes:
+    """A whole file."""
+    with FileSystems.open(path) as file:
+        return file.read()
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    """Makes a file, and its folder."""
+    with FileSystems.create(path) as file:
+        file.write(content)
+
+
+def local(path: str, scratch: str) -> str:
+    """The file itself, or a copy of it on this machine."""
+    if is_local(path):
+        return path
+    copy = Path(scratch, FileSystems.split(path)[1])
+    with FileSystems.open(path) as source, copy.open("wb") as destination:
+        shutil.copyfileobj(source, destination)
+    return str(copy)
+
+
+def size(paths: Iterable[str]) -> int:
+    """In bytes, as they are stored."""
+    return sum(FileSystems.get_filesystem(path).size(path) for path in paths)
 
 
 def _match(pattern: str) -> list[str]:

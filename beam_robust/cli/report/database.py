@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 
 from beam_robust.cli import sql
+from beam_robust.cli.parameters import readable
 
 Database = duckdb.DuckDBPyConnection
 Paths = Sequence[str | os.PathLike[str]]
@@ -29,7 +30,8 @@ def open_tables(**tables: Paths) -> Iterator[Database]:
         for name, paths in tables.items():
             if not paths:
                 continue
-            files = sorted(glob.escape(os.fspath(path)) for path in paths)
+            # DuckDB takes paths as UTF-8, whatever the locale.
+            files = sorted(glob.escape(readable(os.fspath(path))) for path in paths)
             db.execute(f"SET VARIABLE {name} = $files", {"files": files})
             as_text = "" if name == "invalid" else "REPLACE (coalesce(key::VARCHAR, 'all') AS key)"
             db.execute(f"""

@@ -25,6 +25,8 @@ def sentence(incident: Record, job: Mapping[str, Any]) -> str:
     target = "The value" if job.get("sensors") else job.get("target")  # The key names the column.
     subject = (incident["feature"] or target or "The data")[:_LONGEST_NAME]
     was, length = "has been" if incident["open"] else "was", _length(incident)
+    if kind in ("missing value", "invalid value"):
+        return f"{subject} {was} {'blank' if kind == 'missing value' else 'invalid'}{length}."
     if incident["feature"] and job.get("target"):
         # The values at hand are the target's, and say nothing of the feature.
         value = incident.get("blamed_value")

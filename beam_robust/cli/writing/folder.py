@@ -1,158 +1,176 @@
-"""The output folder, in which a run replaces an earlier one only once it has succeeded."""
+"""The output folder, which goes from one manifest to the next in one step.
+
+A run writes its files under `staging`. The new manifest says where each belongs and which old ones
+go, so if the run is killed after saving it, the next one finishes the moves.
+"""
 
 import contextlib
+import dataclasses
+import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from types import TracebackType
-from typing import Self
 
 from apache_beam.io.filesystems import FileSystems
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from beam_robust.cli.errors import UserError
-from beam_robust.cli.reading.files import files_in, is_local
-
-SUMMARY = "summary.json"
-REPORT = "report.html"
-_LOCK = "lock"
-_OUTPUTS = (
-    "predictions",
-    "outliers",
-    "late",
-    "invalid",
-    "models",
-    "centers",
-    "incidents",
-    "state",
-    "unfinished",
-)
+from beam_robust.cli.reading.files import files_in, is_local, write_bytes
+from beam_robust.cli.writing.manifest import LAPSES, REPORT, STATE, SUMMARY, Manifest
 
 
+@dataclasses.dataclass
 class OutputFolder:
-    """A context in which files are written under `staging`, and then published together.
+    """One run's turn at a folder.
 
-    Only files that the command could have written are ever replaced: the summary, the report, and
-    `part-*` in the outputs' folders.
+    Attributes:
+        id: The run's, and the name of its staging folder.
+        held: What the folder holds.
+        adds: Whether the run adds to that, and does not replace it.
     """
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self._is_new = False
-        self._lock: BaseFileLock | None = None
-        self._holds_earlier_run = False
-        try:
-            self.staging = FileSystems.join(path, f".staging-{uuid.uuid4().hex[:12]}")
-        except ValueError as error:
-            raise UserError(f"Cannot write to {path}: {error}") from error
+    id: str
+    held: Manifest
+    adds: bool
 
-    def __enter__(self) -> Self:
-        try:
-            self._is_new = not FileSystems.exists(self.path)
-            self.stage("started", "")
-            if is_local(self.path):
-                self._take_turn()
-        except OSError as error:
-            raise UserError(f"Cannot write to {self.path}: {error}") from error
-        return self
+    @property
+    def staging(self) -> str:
+        return self.held.place(self.id)
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        if self._lock is not None:
-            self._lock.release()
-        if not self._holds_earlier_run:
-            _remove_tree(self.staging)
-        if self._is_new:
-            _remove_if_empty(self.path)
+    @property
+    def number(self) -> int:
+        """The run's, in the names of its results."""
+        return self.held.runs[-1]["number"] + 1 if self.adds and self.held.runs else 0
 
-    def _take_turn(self) -> None:
-        """Each run locks its own staging folder, so one whose lock is free was killed."""
-        own = Path(self.staging)
-        self._lock = FileLock(own / _LOCK)
-        self._lock.acquire()
-        for other in set(own.parent.glob(".staging-*")) - {own}:
-            try:
-                with FileLock(other / _LOCK, blocking=False):
-                    pass
-            except Timeout:
-                self.__exit__(None, None, None)
-                raise UserError(f"Another run is writing to {self.path}. Wait for it.") from None
-            # One that was killed while it published may hold the only copy of an earlier run.
-            if (own.parent / SUMMARY).exists() or not (other / "earlier").exists():
-                _remove_tree(str(other))
+    def part(self, table: str, index: int, file_format: str) -> str:
+        """The name of one of this run's files."""
+        return f"{self._stem(table)}{f'-{index}' * bool(index)}.{file_format}"
 
-    def stage(self, name: str, text: str) -> str:
-        """Writes a text file for later, and returns its path."""
-        path = FileSystems.join(self.staging, name)
-        write_text(path, text)
+    def stage(self, content: bytes, suffix: str = "tmp") -> str:
+        """Writes a file for later, and returns its path."""
+        write_bytes(path := FileSystems.join(self.staging, f"{uuid.uuid4().hex}.{suffix}"), content)
         return path
 
-    def publish(self, files: Mapping[tuple[str, ...], str]) -> None:
-        """Moves the earlier run away, then each staged file to its place, or else undoes it all.
+    def check(self, tables: Sequence[str], inputs: Sequence[str]) -> None:
+        """Refuses to go on if writing these tables might cost the user a file."""
+        held, ours = self.held, set(self.held.files)
+        names = [name for name in (SUMMARY, REPORT, LAPSES) if FileSystems.exists(held.place(name))]
+        for table in tables:
+            paths = files_in(held.place(table), self._stem(table).partition("/")[2])
+            names += [f"{table}/{FileSystems.split(path)[1]}" for path in paths]
+        for name in set(names) - ours:
+            raise UserError(
+                f"{held.place(name)} is in the way, and no run of beam-robust wrote it. "
+                "Move it, or name another --output."
+            )
+        replaced = {real(held.place(name)) for name in (held.latest if self.adds else ours)}
+        for path in replaced.intersection(map(real, inputs)):
+            raise UserError(f"This run would replace its input, {path}. Name another --output.")
 
-        The summary goes first and comes last, so a folder that has one is whole.
-        """
-        join = FileSystems.join
-        moves = [
-            (join(self.path, *place), join(self.staging, "earlier", *place))
-            for place in self._earlier()
-        ]
-        for place in sorted(files, key=lambda place: place == (SUMMARY,)):
-            moves.append((files[place], join(self.path, *place)))
-        done = []
-        self._holds_earlier_run = True
+    def publish(self, manifest: Manifest, staged: Mapping[str, str]) -> None:
+        """Makes the folder what `manifest` says, given the path of each new file."""
+        if Manifest.load(self.held.folder).id != self.held.id:  # An object store has no locks.
+            raise UserError(f"Another run has written to {self.held.folder}. Start this one again.")
+        pending: dict[str, str | None] = {
+            name: self.id + path.removeprefix(self.staging).replace(os.sep, "/")
+            for name, path in staged.items()
+        }
+        pending |= dict.fromkeys(sorted(set(self.held.files).difference(manifest.files)))
+        manifest = dataclasses.replace(manifest, id=self.id, pending=pending)
+        manifest.save()
+        _settled(manifest)
+
+    def _stem(self, table: str) -> str:
+        return f"{table}/part-{0 if table in STATE else self.number:05}"
+
+
+@contextlib.contextmanager
+def taking_turn(path: str, resumed: Manifest | None, overwrite: bool) -> Iterator[OutputFolder]:
+    """The folder, if this run may write to it. What it has staged is removed afterwards."""
+    name = f".staging-{uuid.uuid4().hex[:12]}"
+    with contextlib.ExitStack() as stack:
         try:
-            for source, destination in moves:
-                done.append((source, destination))
-                _move(source, destination)
-        except BaseException:
-            for source, destination in reversed(done):
-                if not FileSystems.exists(source):
-                    _move(destination, source)
-            self._holds_earlier_run = False
-            raise
-        self._holds_earlier_run = False
-        for name in _OUTPUTS:
-            _remove_if_empty(FileSystems.join(self.path, name))
-
-    def _earlier(self) -> list[tuple[str, ...]]:
-        present = _names_in(self.path)
-        return [(name,) for name in (SUMMARY, REPORT) if name in present] + [
-            (output, name)
-            for output in _OUTPUTS
-            for name in _names_in(FileSystems.join(self.path, output))
-            if name.startswith("part-")
-        ]
+            if not FileSystems.exists(path):
+                stack.callback(_remove_if_empty, path)
+            stack.callback(_clear, path, name)
+            write_bytes(FileSystems.join(path, name, "started"), b"")
+            killed = stack.enter_context(_locked(Path(path, name))) if is_local(path) else []
+            held = _settled(Manifest.load(path))
+        except (OSError, ValueError) as error:
+            raise UserError(f"Cannot write to {path}: {error}") from error
+        for other in killed:
+            _clear(path, other)
+        adds = resumed is not None and real(resumed.folder) == real(path)
+        if resumed and adds and resumed.id != held.id:
+            raise UserError(f"Another run has written to {path}. Start this one again.")
+        if any(map(held.last, STATE)) and not (adds or overwrite):
+            raise UserError(
+                f"{path} holds models. Go on with them by --resume {path}, replace them and their "
+                "results by --overwrite, or name another --output."
+            )
+        yield OutputFolder(name, held, adds)
 
 
-def write_text(path: str, text: str) -> None:
-    """Writes a UTF-8 file on any file system."""
-    with FileSystems.create(path) as file:
-        file.write(text.encode(errors="replace"))
+def note_told(path: str) -> None:
+    """The last thing that a run does, so that an alert is sooner told again than never."""
+    if (manifest := Manifest.load(path)).untold:
+        dataclasses.replace(manifest, untold=False).save()
 
 
-def _names_in(folder: str) -> list[str]:
-    return [FileSystems.split(path)[1] for path in files_in(folder)]
+def real(path: str) -> str:
+    """One spelling for each file or folder."""
+    return os.path.realpath(path) if is_local(path) else path.rstrip("/")
 
 
-def _move(source: str, destination: str) -> None:
-    parent = FileSystems.split(destination)[0]
-    if not FileSystems.exists(parent):
-        FileSystems.mkdirs(parent)
-    FileSystems.rename([source], [destination])
+@contextlib.contextmanager
+def _locked(own: Path) -> Iterator[list[str]]:
+    """Each run locks its own staging folder. Gives the others, whose runs were killed."""
+    with FileLock(own / "lock"):
+        others = set(own.parent.glob(".staging-" + "[0-9a-f]" * 12)) - {own}
+        try:
+            for other in others:
+                with FileLock(other / "lock", blocking=False):
+                    pass
+        except Timeout:
+            raise UserError(f"Another run is writing to {own.parent}. Wait for it.") from None
+        # There, a killed run of release 0.2.0 may have the only copy of the run before it.
+        yield [other.name for other in others if not (other / "earlier").exists()]
+
+
+def _settled(manifest: Manifest) -> Manifest:
+    """Does what is pending. It may be cut short, and done again."""
+    if not manifest.pending:
+        return manifest
+    for name, waiting in manifest.pending.items():
+        place = manifest.place(name)
+        parent = FileSystems.split(place)[0]
+        if waiting is None and is_local(place):  # Beam would take a "[" for a pattern.
+            Path(place).unlink(missing_ok=True)
+            _remove_if_empty(parent)
+        elif waiting is None and FileSystems.exists(place):
+            FileSystems.delete([place])
+        elif (path := manifest.path(name)) != place:
+            if not FileSystems.exists(parent):
+                FileSystems.mkdirs(parent)
+            FileSystems.rename([path], [place])
+    manifest = dataclasses.replace(manifest, pending={})
+    manifest.save()
+    return manifest
+
+
+def _clear(folder: str, staging: str) -> None:
+    """Removes a staging folder, once the manifest needs none of its files."""
+    with contextlib.suppress(UserError, ValueError):
+        if (manifest := Manifest.load(folder)).id == staging:
+            _settled(manifest)
+    if is_local(folder):
+        shutil.rmtree(Path(folder, staging), ignore_errors=True)
+    else:
+        with contextlib.suppress(OSError, ValueError):
+            FileSystems.delete([FileSystems.join(folder, staging, "")])
 
 
 def _remove_if_empty(folder: str) -> None:
-    if is_local(folder):  # Object stores have no empty folders.
-        with contextlib.suppress(OSError):
-            Path(folder).rmdir()
-
-
-def _remove_tree(folder: str) -> None:
-    if is_local(folder):  # Beam would take a "[" in the path for a pattern.
-        shutil.rmtree(folder, ignore_errors=True)
-    else:
-        with contextlib.suppress(OSError):
-            FileSystems.delete([FileSystems.join(folder, "")])
+    with contextlib.suppress(OSError):  # An object store has no folders.
+        Path(folder).rmdir()

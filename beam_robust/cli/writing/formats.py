@@ -1,18 +1,27 @@
-"""Writing tables as CSV, JSON Lines or Parquet."""
+"""Writing tables as CSV, JSON Lines or Parquet, and reading them back."""
 
+import io
+import itertools
+import re
 import sys
 from typing import IO, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.json
 import pyarrow.parquet as pq
+from apache_beam.io.filesystems import FileSystems
 
 from beam_robust.cli import sql
+from beam_robust.cli.errors import UserError
+from beam_robust.cli.reading.files import read_bytes
 from beam_robust.cli.reading.names import unused
+from beam_robust.cli.reading.times import INSTANT
 
 # Text that is already escaped is escaped again, so that a reader can always undo it.
 _FORMULA = r"^'*[=+\-@\t\r]"
+_RECORD = {"csv": rb'(?:[^"\n]++|"[^"]*+")*+\n', "jsonl": rb".*\n"}
 _NUMBER = r"^[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?$"
 
 
@@ -72,6 +81,71 @@ WRITERS: dict[str, type[Writer]] = {
     "jsonl": JsonLinesWriter,
     "parquet": ParquetWriter,
 }
+
+
+def format_of(path: str) -> str:
+    """That of one of the command's files."""
+    return path.rpartition(".")[2]
+
+
+def encode(table: pa.Table, file_format: str) -> bytes:
+    """A whole file."""
+    writer = WRITERS[file_format](file := io.BytesIO(), table.schema)
+    if len(table):
+        writer.write(table)
+    writer.finish()
+    return file.getvalue()
+
+
+def read_table(path: str, schema: pa.Schema | None = None) -> pa.Table:
+    """A file that the command wrote. Unless it is Parquet, plain columns that `schema` names."""
+    try:
+        # Arrow's threads abort the process if they let go of Python's memory as it exits.
+        data = pa.array([read_bytes(path)], pa.large_binary()).buffers()[-1]
+        if schema is None or format_of(path) == "parquet":
+            return pq.ParquetFile(data).read(schema and schema.names)
+        if format_of(path) == "jsonl":
+            named = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore")
+            blocks = pyarrow.json.ReadOptions(block_size=len(data) + 1)
+            return (
+                pyarrow.json.read_json(pa.BufferReader(data), blocks, named)
+                if data
+                else schema.empty_table()
+            )
+        table = pyarrow.csv.read_csv(
+            data,
+            pyarrow.csv.ReadOptions(block_size=len(data) + 1),
+            pyarrow.csv.ParseOptions(newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types=schema,
+                include_columns=schema.names,
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except (OSError, ValueError, KeyError) as error:
+        raise UserError(f"Cannot resume from {path}: {error}") from error
+    return pa.table(list(map(_rearm, table.columns)), schema)
+
+
+def without_windows(path: str, starts: pa.Array) -> bytes | None:
+    """A file less its rows for these windows, but for late ones. None if that leaves none."""
+    if not FileSystems.exists(path):
+        return None
+    rows = read_table(path, pa.schema({"window_start": INSTANT, "pane": pa.string()}))
+    kept = pc.or_(pc.invert(pc.is_in(rows["window_start"], starts)), pc.equal(rows["pane"], "late"))
+    if not pc.any(kept).as_py():
+        return None
+    if (file_format := format_of(path)) == "parquet":
+        return encode(read_table(path).filter(kept), file_format)
+    records = re.findall(_RECORD[file_format], read_bytes(path))
+    return b"".join(itertools.compress(records, [True] * (file_format == "csv") + kept.to_pylist()))
+
+
+def _rearm(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type != pa.string():
+        return column
+    return pc.replace_substring_regex(column, f"^'({_FORMULA[1:]})", r"\1")
 
 
 def _for_csv(table: pa.Table) -> pa.Table:

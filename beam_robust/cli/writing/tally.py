@@ -4,9 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from apache_beam.io.filesystems import FileSystems
+
+from beam_robust.cli.reading.files import write_bytes
+from beam_robust.cli.writing.manifest import read_json
 
 _MOST_REASONS = 100
 
@@ -22,15 +25,15 @@ class Tally:
         files: The output and the path of each file written.
         rows: The number of rows read, and of each outcome.
         reasons: The commonest reasons for invalid rows.
-        incidents: The number of incidents, of alerts, and of those that this run raised.
         notes: How often each thing was guessed or capped.
+        outlook: What the ledger made of the input's times, if the job keeps one.
     """
 
     files: list[tuple[str, str]] = field(default_factory=list)
     rows: Counter[str] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)
-    incidents: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
+    outlook: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def total(cls, tallies: Iterable[Self]) -> Self:
@@ -40,7 +43,7 @@ class Tally:
             total.files += tally.files
             total.rows += tally.rows
             total.reasons += tally.reasons
-            total.incidents += tally.incidents
+            total.outlook |= tally.outlook
             total.notes += tally.notes
         total.reasons = Counter(dict(total.reasons.most_common(_MOST_REASONS)))
         return total
@@ -49,15 +52,12 @@ class Tally:
         """The files of one output."""
         return sorted(path for name, path in self.files if name == output)
 
-    def save(self, path: str) -> None:
+    def save(self, folder: str) -> None:
         """Writes it as JSON."""
-        with FileSystems.create(path) as file:
-            file.write(json.dumps(vars(self)).encode())
+        write_bytes(FileSystems.join(folder, "tally.json"), json.dumps(vars(self)).encode())
 
     @classmethod
-    def load(cls, path: str) -> Self:
+    def load(cls, folder: str) -> Self:
         """Reads what `save` wrote."""
-        with FileSystems.open(path) as file:
-            saved = json.load(file)
-        files = saved.pop("files")
-        return cls(files, **{name: Counter(counts) for name, counts in saved.items()})
+        saved = read_json(FileSystems.join(folder, "tally.json"))
+        return cls(**saved | {name: Counter(saved[name]) for name in ("rows", "reasons", "notes")})

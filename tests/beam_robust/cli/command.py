@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from click.testing import CliRunner
 
 from beam_robust.cli import main
+from beam_robust.cli.writing.manifest import Manifest
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 TURBINES = ["007", "7", "north"]
@@ -71,17 +72,25 @@ class Outputs:
     def __init__(self, folder, printed=""):
         self.folder, self.printed = Path(folder), printed
         self.summary = json.loads((self.folder / "summary.json").read_text())
+        self._manifest = Manifest.load(str(folder))
         self.rows = dict(self.summary["rows"])
         self.read = self.rows.pop("read")
         assert self.read == sum(self.rows.values())
         assert len(self["invalid"]) == self.rows["invalid"]
-        assert len(self["outliers"]) == self.rows.get("filtered", self.rows.get("outliers"))
+        late = {(record["key"], record["event_time"]) for record in self["late"]}
+        assert len(self["late"]) == self.rows["late"] - self.summary["repeated"]
+        in_turn = [
+            each
+            for each in self["outliers"]
+            if each.get("pane") == "on_time" or (each["key"], each["event_time"]) not in late
+        ]
+        assert len(in_turn) == self.rows.get("filtered", self.rows.get("outliers"))
         assert (self.folder / "report.html").read_text("utf-8").startswith("<!DOCTYPE html>")
 
     def __getitem__(self, name):
-        parts = sorted((self.folder / name).glob("part-*"))
-        assert parts
-        return [record for part in parts for record in _records(part)]
+        """This run's records."""
+        assert list((self.folder / name).glob("part-*"))
+        return [each for part in self._manifest.last(name) for each in _records(self.folder / part)]
 
     def verdicts(self):
         """The prediction and the status, by key and time."""
@@ -92,6 +101,11 @@ class Outputs:
             )
             for record in self["predictions"]
         }
+
+
+def table(name, folder="out"):
+    """The records of all runs, as a reader finds them who knows of no manifest."""
+    return [record for part in sorted(Path(folder, name).iterdir()) for record in _records(part)]
 
 
 def latest(name, identity, *runs):

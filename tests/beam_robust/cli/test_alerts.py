@@ -26,7 +26,7 @@ def test_an_alert_is_one_row_and_an_exit_status(rows):
     assert (alert["open"], alert["new_alert"], counts(outputs)) == ("false", "true", [1, 1, 1])
 
     save(rows[:300])
-    outputs = run(f"{LEARN} --fail-on-alert")
+    outputs = run(f"{LEARN} --fail-on-alert --overwrite")
     assert (outputs["incidents"], counts(outputs)) == ([], [0, 0, 0])
 
 
@@ -48,8 +48,8 @@ def test_a_folder_of_version_2_goes_on(rows):
     assert alert["id"] in (GOLDEN / "incidents" / "part-00000.csv").read_text()
     assert (alert["open"], outputs.rows["warming"]) == ("false", 0)
     saved = json.loads((GOLDEN / "summary.json").read_text())
-    assert saved["version"] == outputs.summary["version"] == 2
-    assert saved.keys() == outputs.summary.keys()
+    assert (saved["version"], outputs.summary["version"]) == (2, 3)
+    assert outputs.summary.keys() == {*saved, "repeated", "empty"}
 
 
 def test_the_clock_is_saved_and_an_empty_input_moves_it_only_if_told(rows):

@@ -25,7 +25,7 @@ def listed(cell):
 )
 def test_centers_are_the_means_of_calm_and_windy_rows(rows, options):
     outputs = run(f"{CLUSTER} {options}")
-    assert outputs.rows == {"clustered": len(rows) - 1, "outliers": 1, "invalid": 0}
+    assert outputs.rows == {"clustered": len(rows) - 1, "outliers": 1, "late": 0, "invalid": 0}
     [outlier] = outputs["outliers"]
     assert rows.pop(int(outlier["line"]) - 2).items() >= SPIKE.items()
     assert outlier["feature"] == "power"
@@ -41,7 +41,7 @@ def test_the_order_of_rows_does_not_matter(rows):
     centers = run(CLUSTER)["centers"]
     random.Random(0).shuffle(rows)
     save(rows)
-    assert sorted(map(str, run(CLUSTER)["centers"])) == sorted(map(str, centers))
+    assert sorted(map(str, run(CLUSTER, "other")["centers"])) == sorted(map(str, centers))
 
 
 def test_each_key_has_its_own_clusters():
@@ -59,7 +59,7 @@ def test_features_are_scaled_unless_the_user_says_no(rows):
     rows[100]["wind"] = 50  # Far for a wind speed, but near beside the spread of the power.
     save(rows)
     for option, features in {"": ["power", "wind"], "--no-scale": ["power"]}.items():
-        outliers = run(f"{CLUSTER} {option}")["outliers"]
+        outliers = run(f"{CLUSTER} {option} --overwrite")["outliers"]
         assert sorted(record["feature"] for record in outliers) == features
 
 

@@ -58,10 +58,7 @@ def test_rows_that_were_read_before_are_set_aside_and_an_empty_run_keeps_the_sta
     assert run(f"{LINE.replace('farm', 'none')} --resume out").read == 200 - 144
     save(rows)
     again = run(f"{LINE} --resume out")
-    assert again.summary["invalid_reasons"] == {
-        "an earlier run has finished its window": 144,
-        "an earlier run has read this row": 200 - 144,
-    }
+    assert (again.rows["late"], again.summary["repeated"], again.rows["invalid"]) == (200, 200, 0)
     assert {int(record["n_rows"]) for record in again["centers"]} == {24}
 
 
@@ -69,10 +66,10 @@ def test_what_cannot_be_resumed_is_refused(rows):
     save(rows[:200])
     run(LINE, "first")
     resume = f"{LINE} --resume first"
-    assert "had windows of 1 day" in refusal(resume.replace("1d", "2d"))
-    assert "had --features wind,power" in refusal(resume.replace("wind,", "temp,"))
-    assert "had --key turbine" in refusal(resume.replace("--key turbine", ""))
-    assert "lacks state/" in refusal(f"{LINE} --resume nowhere")
+    assert "with windows of 1 day" in refusal(resume.replace("1d", "2d"))
+    assert "with --features wind,power" in refusal(resume.replace("wind,", "temp,"))
+    assert "with --key turbine" in refusal(resume.replace("--key turbine", ""))
+    assert "nowhere has no models" in refusal(f"{LINE} --resume nowhere")
 
     [path] = Path("first/state").iterdir()
     saved = pq.read_table(path).to_pylist()
@@ -84,13 +81,13 @@ def test_what_cannot_be_resumed_is_refused(rows):
     pq.write_table(pa.Table.from_pylist(saved), path)
     assert "The saved state of the key '" in refusal(resume)
     pq.write_table(pa.Table.from_pylist(saved[1:]), path)
-    assert "has lost files of state/" in refusal(resume)
+    assert "saved 6 models, and only 5 are left" in refusal(resume)
 
 
 def test_a_folder_of_version_2_is_resumed():
     save(faulty_farm()[CUT:])
     outputs = run(f"{LINE} --resume {GOLDEN}")
-    assert outputs.rows == {"clustered": 144 - 48, "outliers": 48, "invalid": 0}
+    assert outputs.rows == {"clustered": 144 - 48, "outliers": 48, "late": 0, "invalid": 0}
     assert [(i["key"], i["rows"], i["new_alert"]) for i in outputs["incidents"]] == [
         ("'=north", "48", "false")
     ]

@@ -2,7 +2,7 @@ import json
 
 import river_ext
 from river_ext.linear import effects
-from tests.beam_robust.cli.command import Outputs, invoke
+from tests.beam_robust.cli.command import LEARN, Outputs, contents, invoke, run
 
 GLITCH = ("EWR", "2013-02-12T08:00:00Z", 1048.36058)
 
@@ -30,3 +30,12 @@ def test_both_jobs_flag_the_glitch_and_the_model_is_unharmed(tmp_path):
         assert row["ours"] < min(row["river"], row["last_value"])
         assert f"{row['river']:.2f}" in result.stdout
     assert errors["EWR, March"]["river"] > 20 * errors["EWR, March"]["ours"]
+    assert invoke("demo", str(tmp_path)).exit_code == 0
+
+
+def test_the_demo_replaces_no_run_of_the_users(rows):
+    run(LEARN, "mine/learn")
+    before = contents("mine")
+    for folder in ("mine", "mine/learn"):
+        assert "holds models" in invoke("demo", folder).stderr
+    assert contents("mine") == before

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from beam_robust.cli.jobs import learn
-from beam_robust.cli.writing import folder, formats
+from beam_robust.cli.writing import formats
+from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.fleet import packing
 from tests.beam_robust.cli.command import CLUSTER, LEARN, contents, refusal, run, save
 
@@ -50,7 +51,7 @@ def test_an_output_that_is_a_file_is_refused():
 
 @pytest.mark.parametrize(
     ("owner", "name", "calls"),
-    [(formats.CsvWriter, "write", 2), (learn, "learn_report", 1), (folder, "_move", 10)],
+    [(formats.CsvWriter, "write", 2), (learn, "learn_report", 1), (Manifest, "save", 1)],
     ids=["in the pipeline", "in the report", "while publishing"],
 )
 def test_a_failed_run_leaves_the_earlier_one_whole(rows, monkeypatch, owner, name, calls):
@@ -77,7 +78,7 @@ def test_a_run_that_loses_rows_is_not_saved(monkeypatch):
     before = contents("out")
     whole = packing.keyed_block
     monkeypatch.setattr(packing, "keyed_block", lambda batch, *rest: whole(batch[2:], *rest))
-    assert "432 rows were read, but 430 came out" in refusal(LEARN)
+    assert "432 rows were read, but 430 came out" in refusal(f"{LEARN} --overwrite")
     assert contents("out") == before
 
 
@@ -85,11 +86,15 @@ def test_a_new_run_replaces_only_what_the_command_wrote():
     run(f"{LEARN} --format parquet")
     Path("out/notes.txt").write_text("mine")
     Path("out/outliers/checked.csv").write_text("mine")
-    run(CLUSTER)
-    assert sorted(path.as_posix() for path, data in contents("out").items() if data) == [
+    run(f"{CLUSTER} --overwrite")
+    files = sorted(path.as_posix() for path, data in contents("out").items() if data)
+    assert len(list(Path("out/ledger").iterdir())) == 2
+    assert [name for name in files if "/ledger/" not in name] == [
         "out/centers/part-00000.csv",
         "out/incidents/part-00000.csv",
         "out/invalid/part-00000.csv",
+        "out/late/part-00000.csv",
+        "out/manifest.json",
         "out/notes.txt",
         "out/outliers/checked.csv",
         "out/outliers/part-00000.csv",
@@ -104,14 +109,14 @@ def test_a_run_that_is_told_to_end_cleans_up(monkeypatch):
     run(LEARN)
     before = contents("out")
     monkeypatch.setattr(learn, "learn_report", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
-    assert "Aborted" in refusal(f"{LEARN} --lags 1")
+    assert "Aborted" in refusal(f"{LEARN} --lags 1 --overwrite")
     assert contents("out") == before
 
 
 def test_a_second_run_is_refused_until_the_first_is_killed_and_then_clears_up():
     hold = (
-        "from beam_robust.cli.writing.folder import OutputFolder\n"
-        "with OutputFolder('out'): print(flush=True); input()"
+        "from beam_robust.cli.writing.folder import taking_turn\n"
+        "with taking_turn('out', None, False): print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", hold], **pipes) as first:

@@ -54,7 +54,7 @@ def test_files_of_every_kind_are_one_input(rows):
 def test_beams_options_are_passed_on(rows):
     options = "--runner FnApiRunner --direct_num_workers 2 --direct_running_mode=multi_threading"
     assert run(f"{LEARN} {options}").verdicts() == plain_loop(rows)
-    assert "Unexpected pipeline runner" in refusal(f"{LEARN} --runner Nothing")
+    assert "Unexpected pipeline runner" in refusal(f"{LEARN} --runner Nothing", "other")
 
 
 def test_lags_need_no_features(rows):
@@ -68,7 +68,7 @@ def test_with_no_features_and_no_lags_it_says_what_it_predicts_from(rows):
     assert outputs.verdicts() == plain_loop(rows, features=(), lags=LAGS_ALONE)
     assert f"from {LAGS_ALONE} earlier values, the time of day and week." in outputs.printed
     assert outputs.summary["job"]["lags"] == LAGS_ALONE
-    outputs = run(f"{line} --lags 0")
+    outputs = run(f"{line} --lags 0 --overwrite")
     assert outputs.verdicts() == plain_loop(rows, features=())
     assert "Note" not in outputs.printed
 

@@ -38,7 +38,7 @@ def test_two_runs_predict_as_one(file_format, line):
     save(rows[:half])
     first = run(f"{line} --lags 2 --format {file_format}").verdicts()
     save(rows[half:])
-    second = run(f"{line} --resume out").verdicts()
+    second = run(f"{line} --resume out --format csv").verdicts()
     assert (len(first), len(second)) == (half, half)
     assert second.items() <= whole.items()
 
@@ -64,7 +64,7 @@ def test_the_models_must_fit_the_job():
         f"{LEARN} --no-curves": "learned with --curves",
         f"{LEARN} --no-seasons": "learned with --seasons",
         f"{LEARN} --classify": "learned with no --classify",
-        LEARN.replace("--key turbine", ""): "one model for each 'turbine'",
+        LEARN.replace("--key turbine", ""): "learned with --key turbine",
     }.items():
         assert message in refusal(f"{line} --resume out")
     assert "nowhere has no models" in refusal(f"{LEARN} --resume nowhere")
@@ -77,7 +77,7 @@ def test_rows_that_an_earlier_run_learned_are_not_learned_again(rows):
     run(f"{LEARN} --lags 2")
     save(rows)
     outputs = run(f"{LEARN} --resume out")
-    assert outputs.rows["late"] == len(outputs["late"]) == 300
+    assert outputs.rows["late"] == outputs.summary["repeated"] == 300
     assert len(outputs.verdicts()) == 132 and outputs.verdicts().items() <= whole.items()
 
 
@@ -142,6 +142,7 @@ def test_a_new_key_gets_the_options_of_the_old_ones(rows, was_live):
     run(f"{LEARN} --lags 1 --no-curves --timezone Asia/Tokyo", "first")
     if was_live:
         Path("first/summary.json").unlink()
+        Path("first/manifest.json").unlink()
     save([row | {"turbine": "new"} for row in rows[::3]])
     assert options_of(run(f"{LEARN} --resume first")) == [(1, False, True, "Asia/Tokyo")] * 4
     assert "learned with --no-curves" in refusal(f"{LEARN} --curves --resume first")

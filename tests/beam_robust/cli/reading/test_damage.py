@@ -30,6 +30,8 @@ def test_a_note_may_still_span_lines(tmp_path):
     note = "first\nthen, later\n\nred, green, blue\nlast"
     found = read(tmp_path, table({5: f'"{note}"'}))
     assert (len(found.rows), found.invalid, found.rows[5]["note"]) == (60, [], note)
+    first = read(tmp_path, 'note,time,x\nok,2024-01-01,1\n"two\nlines",2024-01-02,2\n')
+    assert (first.column("note"), first.invalid) == (["ok", "two\nlines"], [])
 
 
 @pytest.mark.parametrize("filler", ["\0", "\xff"])

@@ -44,7 +44,7 @@ def test_what_was_guessed_left_out_or_capped_is_told(rows):
     rows = [row | {"shop": f"shop{i % 301}", "site": "A"} for i, row in enumerate(rows)]
     rows[0]["time"], rows[1]["wind"] = "2023-10-29 02:30", "broken"
     save(rows)
-    out = run(f"{LEARN},shop --key site --timezone Europe/Oslo")
+    out = run(f"{LEARN},shop --key site --timezone Europe/Oslo --overwrite")
     assert {model["key"] for model in out["models"]} == {"007/A", "7/A", "north/A"}
     category, capped, repeated, invalid = out.summary["warnings"]
     assert "'shop' holds text" in category

@@ -1,0 +1,178 @@
+"""Alerts for a key whose rows still come, but with a column blank or invalid.
+
+No model sees why such rows are of no use. Its monitor would call them a silence, or blame the
+target for the worse predictions.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from apache_beam.io.filesystems import FileSystems
+
+from beam_robust.cli.jobs.base import GROSS
+from beam_robust.cli.jobs.incidents import Record, own_alert
+from beam_robust.cli.reading.request import Request
+from beam_robust.cli.reading.times import INSTANT
+from beam_robust.cli.report.database import open_tables, records
+from beam_robust.cli.writing.manifest import LAPSES, Manifest, read_json
+from beam_robust.cli.writing.parts import Output
+
+KINDS = ("missing value", "invalid value")
+FAULTS = Output(
+    "faults",
+    pa.schema(
+        {"key": pa.string(), "event_time": INSTANT, "feature": pa.string(), "invalid": pa.bool_()}
+    ),
+    format="parquet",
+)
+_LEAST_ROWS = 5
+_SETTLED = 32  # rows of a key, before which a column cannot be said to have turned
+_HABIT = 14 * 86_400_000_000  # What came twice in this time must last twice as long to be news.
+_ONSET = 50  # rows, in which the monitor's alerts are put down to the lapse
+
+_NO_ROWS = """
+    CREATE TABLE IF NOT EXISTS judged (key TEXT, event_time TIMESTAMPTZ, score DOUBLE);
+    CREATE TABLE IF NOT EXISTS faults (key TEXT, event_time TIMESTAMPTZ, feature TEXT, invalid BOOL)
+"""
+_KEYS = f"""
+    CREATE VIEW rows AS
+    SELECT key, epoch_us(event_time) AS time, score, feature, invalid
+    FROM (SELECT key, event_time, score FROM judged UNION ALL BY NAME FROM faults)
+    LEFT JOIN known USING (key) WHERE latest IS NULL OR epoch_us(event_time) > latest;
+
+    SELECT key, count(*) AS rows, min(time) AS first, max(time) AS last,
+        max(time) FILTER (invalid IS NULL) AS latest, list(time) FILTER (score > {GROSS}) AS gross
+    FROM rows GROUP BY key
+"""
+# Along a lapse, a row's place among its key's and among the column's faults rise together.
+_LAPSES = f"""
+    WITH places AS (
+        SELECT *, dense_rank() OVER (PARTITION BY key ORDER BY time) AS place,
+            max(time) OVER (PARTITION BY key) AS last
+        FROM rows SEMI JOIN faults USING (key)
+    ), faulty AS (
+        SELECT *, place - dense_rank() OVER (PARTITION BY key, feature ORDER BY time) AS lapse
+        FROM places WHERE invalid IS NOT NULL
+    )
+    SELECT key, coalesce(feature, '') AS feature, min(place) - 1 AS before,
+        list(DISTINCT time ORDER BY time) AS times, bool_or(invalid) AS invalid
+    FROM faulty GROUP BY key, feature, lapse
+    HAVING 2 * count(*) > {_LEAST_ROWS} OR before = 0 OR bool_or(time = last) ORDER BY before
+"""
+
+
+def blanks(rows: pa.RecordBatch, request: Request) -> Iterator[pa.RecordBatch]:
+    """The blank cells among these rows, as `FAULTS`."""
+    for name in filter(None, (request.target, *request.features)):
+        if (blank := pc.is_null(rows[name], nan_is_null=True)).true_count:
+            count, feature = blank.true_count, None if name == request.target else name
+            keys = rows[request.key].filter(blank) if request.key else [None] * count
+            times = rows[request.time[0]].filter(blank)
+            yield pa.record_batch([keys, times, [feature] * count, [False] * count], FAULTS.schema)
+
+
+def invalid(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Those of the reader's invalid rows that have a key and a time, as `FAULTS`."""
+    rows = rows.filter(rows["event_time"].is_valid())
+    return rows.append_column("invalid", pa.repeat(True, len(rows))).select(FAULTS.schema.names)
+
+
+class Lapses:
+    """Follows each key's lapses through a run's rows.
+
+    Attributes:
+        state: JSON for the next run. It has for each key its `rows`, its `latest` time, and by
+            column the `open` lapse and the longest `past` ones; and the ids that are `explained`.
+        first: The time of each key's first new row.
+        alerts: The lapses that are alerts, and were open at any time in this run.
+    """
+
+    def __init__(self, earlier: Manifest, reset: Sequence[str]) -> None:
+        path = earlier.path(LAPSES)
+        state = read_json(path) if LAPSES in earlier.latest and FileSystems.exists(path) else {}
+        self._age = _SETTLED * bool(earlier.latest and not state)  # Of a key that it does not know.
+        keys = {key: known for key, known in state.get("keys", {}).items() if key not in reset}
+        self.state = {"keys": keys, "explained": state.get("explained", [])}
+        self.first: dict[str, int] = {}
+        self.alerts: list[Record] = []
+        self._onsets: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        self._gross: dict[str, list[int]] = {}
+
+    def follow(self, judged: Sequence[str], faults: Sequence[str]) -> None:
+        """Reads the run's rows from local Parquet files."""
+        keys, found = self.state["keys"], defaultdict(list)
+        with open_tables(judged=judged, faults=faults) as db:
+            db.execute(_NO_ROWS)
+            latest = pa.array([known["latest"] for known in keys.values()], pa.int64())
+            db.register("known", pa.table({"key": pa.array(keys, pa.string()), "latest": latest}))
+            counted = records(db, _KEYS)
+            for lapse in records(db, _LAPSES):
+                found[lapse["key"]].append(lapse)
+        for new in counted:
+            key = new["key"]
+            known = keys.setdefault(
+                key, {"rows": self._age, "latest": None, "open": {}, "past": {}}
+            )
+            self.first[key], self._gross[key] = new["first"], new["gross"] or []
+            self._follow_key(key, known, new, found[key])
+        for key, known in keys.items():
+            for column, lapse in known["open"].items():
+                self._tell(key, column, lapse, is_open=True)
+
+    def unexplained(self, incidents: Sequence[Record]) -> list[Record]:
+        """The monitor's incidents, less the alerts that only echo a lapse."""
+        explained = set(self.state["explained"])
+        for each in incidents:
+            key, at = each["key"], each["alert_at"]
+            if any(each["start"] <= time <= each["end"] for time in self._gross.get(key, ())):
+                each["new_alert"] |= each["id"] in explained
+                explained.discard(each["id"])
+            elif each["new_alert"] and each["feature"] is None:
+                explained.update(each["id"] for a, z in self._onsets.get(key, ()) if a <= at <= z)
+        self.state["explained"] = [each["id"] for each in incidents if each["id"] in explained]
+        return [each for each in incidents if each["id"] not in explained]
+
+    def _follow_key(self, key: str, known: Record, new: Record, found: list[Record]) -> None:
+        going_on = {each["feature"] for each in found if not each["before"]}
+        for column in known["open"].keys() - going_on:
+            self._close(key, known, column)
+        for each in found:
+            column, times = each["feature"], each["times"]
+            past = [rows for rows, end in known["past"].get(column, ()) if end > times[0] - _HABIT]
+            limit = max(_LEAST_ROWS, 2 * sum(past[1:2]))
+            lapse = known["open"].setdefault(
+                column,
+                {"start": times[0], "rows": 0, "alert_at": None, "invalid": False}
+                | {"limit": limit if known["rows"] + each["before"] >= _SETTLED else None},
+            )
+            before, limit = lapse["rows"], lapse["limit"] or 0
+            if before < limit <= before + len(times):
+                lapse |= {"alert_at": times[limit - before - 1], "is_new": True}
+            if before < _ONSET:
+                lapse["onset"] = times[: _ONSET - before][-1]
+            lapse |= {"rows": before + len(times), "end": times[-1]}
+            lapse["invalid"] |= each["invalid"]
+            if times[-1] < new["last"]:
+                self._close(key, known, column)
+        known["rows"] += new["rows"]
+        known["latest"] = known["latest"] if new["latest"] is None else new["latest"]
+
+    def _close(self, key: str, known: Record, column: str) -> None:
+        lapse = known["open"].pop(column)
+        past = [each for each in known["past"].get(column, ()) if each[1] > lapse["end"] - _HABIT]
+        known["past"][column] = sorted([*past, [lapse["rows"], lapse["end"]]], reverse=True)[:8]
+        self._tell(key, column, lapse, is_open=False)
+
+    def _tell(self, key: str, column: str, lapse: Record, *, is_open: bool) -> None:
+        if lapse["alert_at"] is not None:
+            self._onsets[key].append((lapse["start"], lapse["onset"]))
+            kind = KINDS[lapse["invalid"]]
+            fields = {name: lapse[name] for name in ("start", "end", "rows", "alert_at")}
+            fields["new_alert"] = lapse.pop("is_new", False)
+            severity = 1 + math.log10(lapse["rows"])
+            self.alerts.append(
+                own_alert(key, kind, column or None, severity=severity, open=is_open, **fields)
+            )

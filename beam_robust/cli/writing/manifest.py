@@ -1,0 +1,129 @@
+"""`manifest.json`: which files of a folder the command wrote, and what its runs have read."""
+
+import dataclasses
+import functools
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from apache_beam.io.filesystems import FileSystems
+
+from beam_robust.cli.errors import UserError
+from beam_robust.cli.reading.files import files_in, read_bytes, write_bytes
+
+VERSION = 3
+MANIFEST, SUMMARY, REPORT = "manifest.json", "summary.json", "report.html"
+LAPSES = "ledger/lapses.json"
+STATE = ("models", "state", "unfinished")  # Each run replaces these, and adds to the others.
+_RESULTS = ("predictions", "outliers", "late", "invalid", "centers", "incidents")
+# How a run on files named its parts before there was a manifest, and how a live run does.
+_NUMBERED, _STAMPED = r"part-(\d{5})\.\w+", r"part-\d{8}T\d{6}-\w{12}\.\w+"
+_WITHIN_FOLDER = re.compile(r"(\.?\w[\w.-]*/)*\w[\w.-]*")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A folder as its last run left it. Files are named from the folder, with slashes.
+
+    Attributes:
+        id: That run's. Empty if the folder has no manifest.
+        runs: From the oldest: the `number` in its files' names, the time `until` which the input
+            had come, in microseconds, and the `files` of its results.
+        latest: The files that the next run replaces.
+        ledger: See `jobs.ledger`.
+        pending: For each file that may not be in its place yet, where it waits. None for one that
+            may not be deleted yet.
+        untold: Whether the run may have been killed before it could tell of its alerts.
+    """
+
+    folder: str
+    id: str = ""
+    runs: list[dict[str, Any]] = field(default_factory=list)
+    latest: list[str] = field(default_factory=list)
+    ledger: dict[str, Any] = field(default_factory=dict)
+    pending: dict[str, str | None] = field(default_factory=dict)
+    untold: bool = False
+
+    @classmethod
+    def load(cls, folder: str) -> Self:
+        """That of a folder with none is made up from the names of its files."""
+        if (saved := _ours(FileSystems.join(folder, MANIFEST), "runs")) is None:
+            return cls(folder)._adopted()
+        del saved["version"]
+        manifest = cls(folder, **saved)
+        named = *manifest.files, *manifest.pending, *filter(None, manifest.pending.values())
+        if not all(map(_WITHIN_FOLDER.fullmatch, named)):
+            raise UserError(f"The {MANIFEST} of {folder} names a file outside that folder.")
+        return manifest
+
+    def save(self) -> None:
+        """Replaces the folder's manifest in one step."""
+        fields = {"version": VERSION} | dataclasses.asdict(self)
+        del fields["folder"]
+        write_bytes(draft := self.place(f".{MANIFEST}"), json.dumps(fields).encode())
+        FileSystems.rename([draft], [self.place(MANIFEST)])
+
+    @property
+    def files(self) -> list[str]:
+        """All that the command may replace or delete."""
+        entries = *self.runs, *self.ledger.get("seen", ())
+        return [*self.latest, *(name for entry in entries for name in entry["files"])]
+
+    @functools.cached_property
+    def summary(self) -> dict[str, Any]:
+        """The last run's. Empty after a live run, which writes none."""
+        summary = _ours(self.path(SUMMARY), "command")
+        if summary is None and self.id:
+            raise UserError(f"{self.folder} has lost its {SUMMARY}. Restore it.")
+        return summary or {}
+
+    def place(self, name: str) -> str:
+        """Where a file belongs."""
+        return FileSystems.join(self.folder, *name.split("/"))
+
+    def path(self, name: str) -> str:
+        """Where a file is now."""
+        waiting = self.pending.get(name)
+        return self.place(waiting if waiting and FileSystems.exists(self.place(waiting)) else name)
+
+    def last(self, table: str) -> list[str]:
+        """The names of the last run's files of a table."""
+        names = [*self.latest, *(self.runs[-1]["files"] if self.runs else ())]
+        return [name for name in names if name.startswith(f"{table}/")]
+
+    def state(self, table: str) -> list[str]:
+        """The paths of a table to go on from. With no manifest, any file in it will do."""
+        return list(map(self.path, self.last(table))) if self.id else files_in(self.place(table))
+
+    def _adopted(self) -> Self:
+        def parts(*tables: str) -> Iterator[str]:
+            for table in tables:
+                names = (FileSystems.split(path)[1] for path in files_in(self.place(table)))
+                yield from (f"{table}/{name}" for name in names if re.fullmatch(pattern, name))
+
+        pattern = _NUMBERED if self.summary else _STAMPED
+        files = list(parts(*_RESULTS))
+        number = max(map(int, re.findall(_NUMBERED, " ".join(files))), default=0)
+        pages = [SUMMARY] * bool(self.summary) + [REPORT] * ("job" in self.summary)
+        runs = [{"number": number, "until": None, "files": files}] * bool(files)
+        return dataclasses.replace(self, runs=runs, latest=[*pages, *parts(*STATE)])
+
+
+def read_json(path: str) -> Any:
+    """Reads a JSON file on any file system."""
+    return json.loads(read_bytes(path))
+
+
+def _ours(path: str, telltale: str) -> dict[str, Any] | None:
+    if not FileSystems.exists(path):
+        return None
+    try:
+        saved = read_json(path)
+        is_later, _ = saved["version"] > VERSION, saved[telltale]
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise UserError(f"{path} is damaged, or beam-robust did not write it: {error!r}") from error
+    if is_later:
+        raise UserError(f"{path} has version {saved['version']}. Upgrade beam-robust to read it.")
+    return saved
