@@ -25,7 +25,7 @@ JOBS = {
     "learn": "learn --target y --features x",
     "cluster": "cluster --features x,y --window 1d --clusters 2",
 }
-EARLY, TURNS = 10, 3
+EARLY, TURNS = 10, 2
 
 
 def run(job: str, first: int, last: int, keys: int, folder: str) -> tuple[float, float]:
