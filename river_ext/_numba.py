@@ -12,7 +12,16 @@ from typing import Any, TypeVar, get_args, overload
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import caching, cgutils, codegen, compiler, registry, typed_passes, untyped_passes
+from numba.core import (
+    caching,
+    cgutils,
+    codegen,
+    compiler,
+    cpu,
+    registry,
+    typed_passes,
+    untyped_passes,
+)
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import (
     infer_getattr,
@@ -89,21 +98,22 @@ class _LinkedOnly(codegen.JITCodeLibrary):
 @overload
 def part(function: Function, /) -> Function: ...
 @overload
-def part(*, inline: bool) -> Callable[[Function], Function]: ...
-def part(function: Any = None, /, *, inline: bool = False) -> Any:
+def part(*, inline: bool = False, fastmath: bool = False) -> Callable[[Function], Function]: ...
+def part(function: Any = None, /, *, inline: bool = False, fastmath: bool = False) -> Any:
     """Let kernels call a function, by position. It may not allocate: references are not counted.
 
     numba would optimise it again with each of its callers, which doubles the time to compile. A
-    part is optimised once, with the kernel.
+    part is optimised once, with the kernel. `fastmath` lets it reorder a sum.
     """
     if function is None:
-        return functools.partial(part, inline=inline)
+        return functools.partial(part, inline=inline, fastmath=fastmath)
 
     @functools.cache
     def compiled(arguments: tuple[Any, ...]) -> Any:
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.nrt, flags.error_model, flags.forceinline = False, "numpy", inline
+        flags.fastmath = cpu.FastMathOptions(fastmath)
         typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context
         library = _LinkedOnly(target.codegen(), function.__qualname__)
         return compiler.compile_extra(
@@ -130,7 +140,7 @@ def part(function: Any = None, /, *, inline: bool = False) -> Any:
 
 class _ArraysType(types.Type):
     def __init__(self, kind: type[Arrays]) -> None:
-        super().__init__(kind.__name__)
+        super().__init__(f"{kind.__module__}.{kind.__name__}")
         self.fields = {}
         for place, (name, annotation) in enumerate(kind.__annotations__.items()):
             _, dtype, axes = get_args(annotation)

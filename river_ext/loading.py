@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from river_ext import snapshots
+from river_ext import envelope, snapshots
 from river_ext.linear import RobustLinearRegression, RobustLogisticRegression
 from river_ext.pooling import Deviation, PooledClassifier, PooledRegressor, SharedModel
 
@@ -28,7 +28,7 @@ def from_dict(snapshot: Mapping[str, Any]) -> Any:
         >>> from_dict(json.loads(json.dumps(model.to_dict()))).predict_one({"wind": 3.0})
         40.0
     """
-    with snapshots.reading(snapshot):
+    with envelope.reading(snapshot):
         if (kind := _POOLED.get(snapshot["model"])) is not None:
             return kind.from_dict(snapshot)
     return snapshots.from_dict(snapshot)

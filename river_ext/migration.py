@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from river_ext.linear import tuning
+from river_ext.envelope import require
+from river_ext.filters.judging import LEAST_THRESHOLD, TINY, WARM_UP
 from river_ext.linear.driver import Driver
 from river_ext.linear.features import Key
 from river_ext.linear.options import Options
-from river_ext.linear.state import CURRENT, NEWTON, PARKED, TARGET, TINY, Fit
+from river_ext.linear.state import CURRENT, NEWTON, PARKED, TARGET, Fit
 
 
 def _record(*fields: tuple[str, str]) -> np.dtype:
@@ -70,7 +71,7 @@ def from_version_1(options: Options, keys: Iterable[Key], warned: bool, packed: 
     driver, reader = Driver(options, keys, warned), _Reader(packed)
     width, model = driver.features.width, reader.take(_MODEL, 1)[0]
     rows, buffered, parked_for = (int(model[name]) for name in ("rows", "buffered", "parked_for"))
-    _require(
+    require(
         (model["binary"], model["lags"], model["width"]) == (options.binary, options.lags, width)
         and all(0 <= count < 2**62 for count in (rows, buffered, parked_for, model["streak"]))
         and (buffered == rows if rows < _WARM_UP else buffered < _WARM_UP)
@@ -82,15 +83,15 @@ def from_version_1(options: Options, keys: Iterable[Key], warned: bool, packed: 
     upper = np.triu_indices(width if options.solver_for(width) == NEWTON else 0)
     covariance = reader.take("<f8", len(upper[0]))
     lengths, weights = reader.take("<i8", buffered), reader.take("<f8", buffered)
-    _require(all(options.lags < length <= width for length in lengths))
+    require(all(options.lags < length <= width for length in lengths))
     slots, values = reader.take("<i4", lengths.sum()), reader.take("<f8", lengths.sum())
-    _require(reader.position == len(packed) and ((slots >= 0) & (slots < width)).all())
+    require(reader.position == len(packed) and ((slots >= 0) & (slots < width)).all())
 
     history, target = driver.memory.history, columns[TARGET]
     history["rows"], history["streak"], history["parked_for"] = rows, model["streak"], parked_for
     if rows:
         history["last"], history["repeats"] = target["last"], target["steady"]
-        history["step"] = min(math.sqrt(abs(target["variance"])), 1.0) or 1.0
+        history["resolution"] = min(math.sqrt(abs(target["variance"])), 1.0) or 1.0
     driver.make_room(lengths.max(initial=0))
     state, fits = driver.memory.state, driver.memory.fits
     state.lags["reading"], state.lags["stand_in"] = lags["raw"], lags["clean"]
@@ -118,12 +119,12 @@ def _fill(driver: Driver, fit: Fit, old: np.ndarray, model: Any, noise: float, b
     for name in (*_KEPT, "sparse"):
         columns[name] = old[name]
     columns["count"] = old["count"].clip(0, model["rows"])
-    columns["named"] = np.where(old["count"] > 0, tuning.WARM_UP, 0)
+    columns["named"] = np.where(old["count"] > 0, WARM_UP, 0)
     columns["recent_low"], columns["recent_high"] = old["low"], old["high"]
     summary, learned = fit.summary, max(columns["count"][TARGET], _WARM_UP)
     summary["rows"], summary["born"] = min(learned, model["rows"]), born
     summary["noise"] = 1.0 if model["binary"] else max(noise, TINY)
-    summary["threshold"], summary["far_threshold"] = tuning.LEAST_THRESHOLD, 1.0
+    summary["threshold"], summary["far_threshold"] = LEAST_THRESHOLD, 1.0
     normal = driver.memory.state.settings["normal_quantile"]
     summary["quantile"] = normal if model["rows"] >= _WARM_UP else math.inf
     summary["usual_weight"] = summary["heaviest"] = model["mean_weight"]
@@ -142,8 +143,3 @@ class _Reader:
         """They were stored with the same byte of each side by side."""
         planes = self.take("u1", count * _COLUMN.itemsize).reshape(_COLUMN.itemsize, count)
         return planes.T.copy().reshape(-1).view(_COLUMN)
-
-
-def _require(sound: bool | np.bool_) -> None:
-    if not sound:
-        raise ValueError("its state does not match its options and features")

@@ -1,14 +1,11 @@
 """Read a linear model back from JSON or bytes. Neither form can run code."""
 
-import base64
-import contextlib
-import json
 import math
-import zlib
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from river_ext import migration
+from river_ext import envelope, migration
+from river_ext.envelope import from_json
 from river_ext.linear import (
     RobustLinearModel,
     RobustLinearRegression,
@@ -18,45 +15,21 @@ from river_ext.linear import (
 from river_ext.linear.options import filter_from
 from river_ext.linear.storage import VERSION, check_version
 
-MAX_STATE_BYTES = 256 * 2**20
-
 _MODELS = {kind.__name__: kind for kind in (RobustLinearRegression, RobustLogisticRegression)}
 
 
 def from_dict(snapshot: Mapping[str, Any]) -> Any:
     """The reverse of a linear model's `to_dict()`."""
-    with reading(snapshot):
-        state = inflate(base64.b64decode(snapshot["state"], validate=True))
-        return _restore(snapshot["version"], snapshot, state)
-
-
-@contextlib.contextmanager
-def reading(snapshot: Any) -> Iterator[None]:
-    """Check a snapshot's version, and turn whatever goes wrong with it into a ValueError."""
-    if not isinstance(snapshot, Mapping) or "version" not in snapshot:
-        raise ValueError("this is not a model snapshot: expected the dict that to_dict() gives")
-    check_version(snapshot["version"])
-    try:
-        yield
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, zlib.error) as error:
-        raise ValueError(f"the snapshot is damaged: {error!r}") from error
+    with envelope.reading(snapshot):
+        return _restore(*envelope.open_dict(snapshot))
 
 
 def from_bytes(data: bytes) -> Any:
-    check_version(data[0])
-    description, _, state = inflate(data[1:]).partition(b"\n")
-    return _restore(data[0], json.loads(description), state)
-
-
-def inflate(data: bytes) -> bytes:
-    inflater = zlib.decompressobj()
-    inflated = inflater.decompress(data, MAX_STATE_BYTES)
-    if not inflater.eof:
-        raise ValueError(f"its state is cut short, or larger than {MAX_STATE_BYTES:,} bytes")
-    return inflated
+    return _restore(*envelope.open_bytes(data))
 
 
 def _restore(version: int, description: Mapping[str, Any], state: bytes) -> RobustLinearModel:
+    check_version(version)
     given: dict[str, Any] = {
         name: from_json(value) for name, value in description["options"].items()
     }
@@ -71,7 +44,3 @@ def _restore(version: int, description: Mapping[str, Any], state: bytes) -> Robu
     else:
         model._learner = migration.from_version_1(options, keys, capped, state)
     return model
-
-
-def from_json(name: Any) -> Hashable:
-    return tuple(map(from_json, name)) if isinstance(name, list) else name

@@ -29,6 +29,11 @@ class Reason(StrEnum):
     RECOVERED = "recovered"
 
 
+STATUSES = np.array(list(Status), object)  # By the codes that kernels give.
+REASONS = np.array([None, *(reason.value for reason in Reason)], object)
+_LEARNED = list(Status).index(Status.LEARNED)
+
+
 class Verdict(NamedTuple):
     """The outcome of showing one row to a model.
 
@@ -53,7 +58,8 @@ class Verdicts:
 
     `verdicts.status` and `verdicts["status"]` are a column, `verdicts[3]` is one row's verdict,
     and `pandas.DataFrame(dict(verdicts))` is a table. `lower` and `upper` are columns too, if the
-    intervals were asked for.
+    intervals were asked for. `wandering` is for a monitor: the rows at which a forecaster's series
+    has no usual level.
     """
 
     prediction: np.ndarray
@@ -63,6 +69,21 @@ class Verdicts:
     feature: np.ndarray
     lower: np.ndarray | None = None
     upper: np.ndarray | None = None
+    wandering: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, found: np.ndarray, wandering: np.ndarray | None = None) -> Self:
+        """From a kernel's records, with no feature blamed yet."""
+        statuses, reasons, features = np.empty((3, len(found)), object)
+        statuses.fill(Status.LEARNED)  # Most are, and this is far quicker than looking each up.
+        rows = np.flatnonzero((found["status"] != _LEARNED) | (found["reason"] != 0))
+        statuses[rows], reasons[rows] = (
+            STATUSES[found["status"][rows]],
+            REASONS[found["reason"][rows]],
+        )
+        return cls(
+            found["prediction"], statuses, found["score"], reasons, features, None, None, wandering
+        )
 
     @classmethod
     def _from_rows(cls, verdicts: Iterable[Verdict]) -> Self:
@@ -75,13 +96,13 @@ class Verdicts:
             prediction = prediction.astype(float)
         return cls(prediction, status, score.astype(float), reason, feature)
 
-    def completed(self, learned: bool, reach: np.ndarray | None = None) -> Self:
-        """With `passed` for sound rows that were not `learned`, and bounds `reach` away."""
+    def completed(self, learned: bool, found: np.ndarray | None = None) -> Self:
+        """With `passed` for sound rows that were not `learned`, and the bounds in `found`."""
         if not learned:
             self.status[self.status == Status.LEARNED] = Status.PASSED
-        if reach is None:
+        if found is None:
             return self
-        return replace(self, lower=self.prediction - reach, upper=self.prediction + reach)
+        return replace(self, **bounds(found))
 
     def keys(self) -> tuple[str, ...]:
         """The names of the columns."""
@@ -97,3 +118,17 @@ class Verdicts:
         if isinstance(index, str):
             return vars(self)[index]
         return Verdict(*(getattr(self, name).item(index) for name in Verdict._fields))
+
+
+def bounds(found: Any) -> dict[str, Any]:
+    """The ends of the interval in a kernel's record, or in each of an array."""
+    prediction, half_width = found["prediction"], found["reach"]
+    lower = np.maximum(prediction - half_width, found["floor"])
+    return {"lower": lower, "upper": prediction + half_width}
+
+
+def interval(found: np.ndarray) -> Any:
+    """The same as river's `Interval`, for an array of one."""
+    from river.conf import Interval  # Slow to load.
+
+    return Interval(*(end.item() for end in bounds(found).values()))

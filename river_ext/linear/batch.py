@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from river_ext.filters.judging import INVALID, LARGEST, VERDICT
 from river_ext.linear import encoding, kernels, times
-from river_ext.linear.driver import REASONS, STATUSES, Driver
+from river_ext.linear.driver import Driver
 from river_ext.linear.kernels import JUDGE
-from river_ext.linear.state import INVALID, LARGEST, LEARNED, NO_REASON, UNKNOWN, VERDICT
+from river_ext.linear.state import UNKNOWN
 from river_ext.tables import Table
 from river_ext.verdict import Status, Verdict, Verdicts
 
@@ -128,20 +129,14 @@ class Batch:
         kernels.observe_table(*runs, cells, self._labels_in(learner.zone), self.found, 0, mode)
 
     def verdicts(self) -> Verdicts:
-        found = self.found
-        statuses, reasons, features = np.empty((3, len(found)), object)
-        statuses.fill(Status.LEARNED)  # Most are, and this is far quicker than looking each up.
-        rows = np.flatnonzero((found["status"] != LEARNED) | (found["reason"] != NO_REASON))
-        statuses[rows] = STATUSES[found["status"][rows]]
-        reasons[rows] = REASONS[found["reason"][rows]]
-        for index in rows[found["slot"][rows] > 0].tolist():
+        verdicts, slots = Verdicts.of(self.found), self.found["slot"]
+        for index in np.flatnonzero(slots > 0).tolist():
             learner = self._learners[bisect.bisect(self._stops, index)]
-            features[index] = learner.features.name_of(found["slot"][index])
-        columns = (found["prediction"], statuses, found["score"], reasons, features)
+            verdicts.feature[index] = learner.features.name_of(slots[index])
         for index, verdict in self._by_hand.items():
-            for column, value in zip(columns, verdict, strict=True):
-                column[index] = value
-        return Verdicts(*columns)
+            for name, value in zip(Verdict._fields, verdict, strict=True):
+                verdicts[name][index] = value
+        return verdicts
 
     def _observe_by_hand(self, model: Any, index: int, mode: int) -> None:
         """A row that is invalid, has a new feature, or needs the state to grow."""
@@ -151,7 +146,7 @@ class Batch:
         x = self._table[index]
         verdict = model._judge_one(x, y, t) if mode == JUDGE else model.observe_one(x, y, w, t)
         self._by_hand[index] = verdict
-        self.found[index] = model._learner.memory.state.verdict[0]
+        self.found[index] = model._learner.found[0]
         if verdict.status is Status.INVALID:
             self.found[["slot", "status"]][index] = 0, INVALID
 

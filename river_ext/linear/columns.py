@@ -3,24 +3,16 @@
 import math
 
 from river_ext._numba import part
+from river_ext.filters import judging
+from river_ext.filters.judging import TINY, WARM_UP, Record, magnitudes_apart
 from river_ext.linear import tuning
-from river_ext.linear.state import TINY, Record
 
 
 @part
 def spread(column: Record) -> float:
-    """The size of a usual deviation. The range keeps it from vanishing while a value is held."""
-    if column.sparse:
-        size = max(abs(column.low), abs(column.high))
-    else:
-        size = max(math.sqrt(column.variance), (column.high - column.low) / 6)
+    """The size of a usual deviation, which for a sparse feature is from zero."""
+    size = max(abs(column.low), abs(column.high)) if column.sparse else judging.spread(column)
     return size if size > TINY else 0.0
-
-
-@part
-def magnitudes_apart(a: float, b: float) -> float:
-    a, b = max(abs(a), 1.0), max(abs(b), 1.0)
-    return max(a / b, b / a)
 
 
 @part
@@ -34,16 +26,13 @@ def remoteness(column: Record, value: float) -> float:
         nearest = min(magnitudes_apart(value, column.low), magnitudes_apart(value, column.last_far))
         return nearest / tuning.FAR
     extent = max(column.high - column.mean, column.mean - column.low)
-    reach = max(tuning.FAR * size, 2 * extent) * (1 + tuning.WARM_UP / column.count**1.5)
+    reach = max(tuning.FAR * size, 2 * extent) * (1 + WARM_UP / column.count**1.5)
     return abs(value - column.mean) / reach
 
 
 @part
 def is_absurd(column: Record, value: float) -> bool:
-    """Too far to be real, however long it is held. Zero may mean "off"."""
-    unit = spread(column)
-    unit = unit if unit > 0 else abs(column.mean)  # A constant has no other.
-    return value != 0 and 0 < tuning.ABSURD * tuning.FAR * unit < abs(value - column.mean)
+    return judging.is_absurd(value, column.mean, spread(column))
 
 
 @part

@@ -7,20 +7,9 @@ parked, and returns when the rows suit it again.
 import math
 
 from river_ext._numba import part
+from river_ext.filters.judging import LEVEL_SHIFT, MISFIT, NO_REASON, RECOVERED, WARM_UP
 from river_ext.linear import columns, learning, profile, scoring, tuning, warm_up
-from river_ext.linear.state import (
-    CHALLENGER,
-    CURRENT,
-    LEVEL_SHIFT,
-    NO_REASON,
-    NOISE,
-    PARKED,
-    RECOVERED,
-    USED,
-    Fit,
-    State,
-    fit_at,
-)
+from river_ext.linear.state import CHALLENGER, CURRENT, NOISE, PARKED, USED, Fit, State, fit_at
 
 
 @part
@@ -87,7 +76,7 @@ def _returns(state: State, loss: float) -> int:
     history.parked_for -= 1
     lead = loss - show(state, old, False) + _coarseness(state, new, old) - tuning.HANDICAP
     lead = min(lead, tuning.PROOF / tuning.RETURN_ROWS)
-    if state.score.size > tuning.MISFIT and not state.settings.binary:
+    if state.score.size > MISFIT and not state.settings.binary:
         lead = -tuning.PROOF / tuning.RETURN_ROWS
     old.summary.evidence = max(0.0, old.summary.evidence + lead)
     if old.summary.evidence < tuning.PROOF:
@@ -104,7 +93,7 @@ def _takes_over(state: State, loss: float) -> int:
     """Train and weigh the challenger, and put it in charge if it has won. Returns the reason."""
     history, new, old = state.history, fit_at(state.fits[CHALLENGER]), fit_at(state.fits[CURRENT])
     history.trial += 1
-    if history.trial <= tuning.WARM_UP:
+    if history.trial <= WARM_UP:
         scoring.predict(state, old, scoring.READINGS, False)
         warm_up.add_row(state, new, old)
         return NO_REASON

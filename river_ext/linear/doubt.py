@@ -3,8 +3,9 @@
 import math
 
 from river_ext._numba import part
+from river_ext.filters.judging import TINY
 from river_ext.linear import profile, scoring, solvers, tuning
-from river_ext.linear.state import FIRST_MOVE, NOISE, SUSPECT, TINY, Fit, State
+from river_ext.linear.state import FIRST_MOVE, NOISE, SUSPECT, Fit, State
 
 
 @part

@@ -8,16 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from river_ext.filters.judging import INVALID, LARGEST, WARM_UP
 from river_ext.linear import kernels, storage, times, tuning
 from river_ext.linear.features import Features, Key, as_number, out_of_range
 from river_ext.linear.kernels import LEARN, NOVEL, SCORE, entry_point
 from river_ext.linear.layout import Memory
 from river_ext.linear.options import Options
-from river_ext.linear.state import INVALID, LARGEST, UNKNOWN
-from river_ext.verdict import Reason, Status, Verdict
+from river_ext.linear.state import UNKNOWN
+from river_ext.verdict import REASONS, STATUSES, Status, Verdict
 
-STATUSES = np.array(list(Status), object)
-REASONS = np.array([None, *(reason.value for reason in Reason)], object)
 _NO_TIME = (math.nan, math.nan)
 _JUDGING = threading.Lock()  # Threads that share a model also share its scratch verdict.
 
@@ -80,16 +79,16 @@ class Driver:
         self.learn(x, y, w, t)
         return self._verdict(x, y, w)
 
-    def judge(self, x: Mapping[Any, Any], y: float, t: Any) -> tuple[Verdict, float]:
-        """The verdict, and half the width of the interval. Changes nothing."""
+    def judge(self, x: Mapping[Any, Any], y: float, t: Any) -> tuple[Verdict, np.ndarray]:
+        """The verdict, and the kernel's record of it, which has the interval. Changes nothing."""
         with _JUDGING:
             self._observe_any(x, y, 1.0, _NO_TIME if t is None else self._when(t), SCORE)
-            return self._verdict(x, y, 1.0), self.reach
+            return self._verdict(x, y, 1.0), self.found.copy()
 
     @property
-    def reach(self) -> float:
-        """Half the width of the latest row's interval."""
-        return self.memory.state.verdict["reach"].item()
+    def found(self) -> np.ndarray:
+        """The kernel's record of the latest verdict, in an array of one."""
+        return self.memory.state.verdict
 
     def _observe_any(
         self, x: Any, y: float, w: float, when: tuple[float, float], mode: int
@@ -120,7 +119,7 @@ class Driver:
             self.features.width,
             self.features.curves,
             row_length,
-            knots=rows >= tuning.WARM_UP,
+            knots=rows >= WARM_UP,
             rivals=unrest > tuning.UNREST or trial > 0 or parked_for > 0,
         )
         self.address = self.memory.state.address
@@ -130,7 +129,7 @@ class Driver:
         return time, time if self.zone is None else times.on_clock(time, self.zone)
 
     def _verdict(self, x: Mapping[Any, Any], y: float, w: float) -> Verdict:
-        prediction, score, _, slot, status, reason = self.memory.state.verdict.item()
+        prediction, score, _, _, slot, status, reason, _ = self.memory.state.verdict.item()
         if status == INVALID:
             return Verdict(prediction, Status.INVALID, 0.0, *_what_is_out_of_range(x, y, w))
         feature = self.features.name_of(slot) if slot else None

@@ -10,7 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from river_ext.linear.state import IGNORED, LARGEST, UNKNOWN
+from river_ext.filters.judging import LARGEST
+from river_ext.linear.state import IGNORED, UNKNOWN
 
 MAX_WIDTH, MAX_NEWTON_WIDTH, MAX_CURVES = 200_000, 1024, 256
 

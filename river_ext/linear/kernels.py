@@ -10,18 +10,10 @@ from numba import typeof, types
 
 from river_ext._jit import kernel
 from river_ext._numba import integer_at, number_at, part
+from river_ext.filters.judging import INVALID, LARGEST
 from river_ext.linear import lags, scoring
 from river_ext.linear.observe import needs_room, observe
-from river_ext.linear.state import (
-    CURRENT,
-    INVALID,
-    LARGEST,
-    TARGET,
-    UNKNOWN,
-    State,
-    fit_at,
-    state_at,
-)
+from river_ext.linear.state import CURRENT, TARGET, UNKNOWN, State, fit_at, state_at
 
 PREDICT, SCORE, LEARN, JUDGE = range(4)  # The last two leave odd rows of a table to Python.
 NOVEL = 4  # Added to the mode if a row has more than the named values.

@@ -10,6 +10,7 @@ import numpy as np
 from river_ext._arrays import Layout
 from river_ext._numba import LANES
 from river_ext.filters.heaps import new_heaps
+from river_ext.filters.judging import WARM_UP
 from river_ext.linear import tuning
 from river_ext.linear.options import Options
 from river_ext.linear.state import NEWTON, PROFILE, TARGET, Fit, State
@@ -120,12 +121,12 @@ def _layouts(room: _Room) -> tuple[Layout, Layout, bytes]:
         State,
         fits=(room.fits,),
         lags=(3, room.lags),
-        headers=(tuning.WARM_UP,),
-        cells=(tuning.WARM_UP, room.row_length),
+        headers=(WARM_UP,),
+        cells=(WARM_UP, room.row_length),
         entries=(room.slots,),
         profiles=profiles.shape,
         gain=(max(room.slots, room.side),),
-        sample=(tuning.WARM_UP,),
+        sample=(WARM_UP,),
     )
     fit = Layout(
         Fit,

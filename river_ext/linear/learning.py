@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from river_ext._numba import part
+from river_ext.filters import judging
 from river_ext.filters.heaps import play_round
+from river_ext.filters.judging import GROSS, LEAST_THRESHOLD, MISFIT, REPEAT_MEMORY, TINY, WARM_UP
 from river_ext.linear import columns, doubt, noise, profile, scoring, solvers, tuning
-from river_ext.linear.state import MISSING, NOISE, TARGET, TINY, Fit, State
+from river_ext.linear.state import MISSING, NOISE, TARGET, Fit, State
 
 
 @part
@@ -19,13 +21,12 @@ def _spend(state: State, fit: Fit, heaps: np.ndarray, size: float, floor: float)
 def _play_filters(state: State, fit: Fit) -> None:
     """Let the top-k filters set the next thresholds. A gross value spends no budget."""
     score, summary, half = state.score, fit.summary, state.settings.window // 2
-    size, distance = score.size, score.remoteness * (score.size <= score.limit)
-    # A size under half the floor cannot raise the threshold, and most are.
-    ordinary = tuning.LEAST_THRESHOLD / 2 < size <= tuning.GROSS * summary.threshold
-    size *= ordinary and score.knot_doubt < 0.25 and not state.settings.binary
-    distance *= 0.5 < distance <= tuning.GROSS * summary.far_threshold
+    size = judging.budgeted(score.size, summary.threshold)
+    distance = score.remoteness * (score.size <= score.limit)
+    size *= score.knot_doubt < 0.25 and not state.settings.binary
+    distance *= 0.5 < distance <= GROSS * summary.far_threshold
     if size > 0 or distance > 0 or (half > 0 and summary.rounds % half == 0):
-        summary.threshold = _spend(state, fit, fit.sizes, size, tuning.LEAST_THRESHOLD)
+        summary.threshold = _spend(state, fit, fit.sizes, size, LEAST_THRESHOLD)
         summary.far_threshold = min(_spend(state, fit, fit.distances, distance, 1.0), tuning.ABSURD)
     summary.rounds += 1
 
@@ -99,7 +100,7 @@ def _absorb(state: State, fit: Fit, rate: float) -> None:
             columns.absorb(column, entry.value, rate)
         if column.count < tuning.MEMORY:
             mature = False
-            if column.named < tuning.WARM_UP and entry.slot >= first_feature:
+            if column.named < WARM_UP and entry.slot >= first_feature:
                 columns.note_named(column, fit.summary.rows)
     fit.summary.mature = mature
 
@@ -117,8 +118,8 @@ def _tidy(state: State, fit: Fit) -> bool:
         bend = state.profiles[place]
         if bend.period == 0 and (shape.count < bend.capacity or profile.in_use(shape)):
             profile.refine(bend, shape, fit, 1.0 if place == NOISE else summary.noise)
-    summary.shrunk_for = summary.shrunk_for + tuning.WARM_UP if shrunk else 0
-    return 3 * summary.shrunk_for > min(summary.rows, tuning.REPEAT_MEMORY)
+    summary.shrunk_for = summary.shrunk_for + WARM_UP if shrunk else 0
+    return 3 * summary.shrunk_for > min(summary.rows, REPEAT_MEMORY)
 
 
 @part
@@ -129,7 +130,7 @@ def update(state: State, fit: Fit) -> bool:
     """
     score, summary, binary = state.score, fit.summary, state.settings.binary
     evidence, profiled = scoring.is_evidence(state, fit), len(fit.shapes) > NOISE + 1
-    summary.run = summary.run + 1 if score.size > tuning.MISFIT else 0
+    summary.run = summary.run + 1 if score.size > MISFIT else 0
     if binary or (evidence and summary.run <= 1):
         _play_filters(state, fit)
         rate = 1 / min(summary.rows, tuning.MEMORY)
@@ -150,8 +151,8 @@ def update(state: State, fit: Fit) -> bool:
         if summary.run > 1:
             weight /= summary.run**2  # So a whole run counts as under two rows.
         noise.track(state, fit, weight, evidence)
-        if score.size > tuning.MISFIT:
-            weight *= (tuning.MISFIT / score.size) ** 2
+        if score.size > MISFIT:
+            weight *= (MISFIT / score.size) ** 2
     weight, curved = weight * _sample_weight(fit, state.row.weight), False
     if profiled:
         shared, curved = _train_profiles(state, fit, residual, weight)
@@ -166,6 +167,6 @@ def update(state: State, fit: Fit) -> bool:
     summary.rows += 1
     # For labels time passes as evidence comes, or a rare class would be forgotten between its rows.
     summary.age += 2 * abs(score.residual) if binary else 1.0
-    if summary.age >= min(tuning.WARM_UP, state.settings.half_life / 8):
+    if summary.age >= min(WARM_UP, state.settings.half_life / 8):
         solvers.forget(state, fit)
-    return summary.rows % tuning.WARM_UP == 0 and _tidy(state, fit)
+    return summary.rows % WARM_UP == 0 and _tidy(state, fit)

@@ -56,12 +56,12 @@ class RobustLogisticRegression(RobustLinearModel, base.MiniBatchClassifier):
 
     def predict_proba_many(self, X: Any, t: Any = None) -> Any:
         """Columns for False and True: a frame for a frame, and otherwise an array."""
-        probability = 1 / (1 + np.exp(np.minimum(-self._predict_many(X, t)[0], 700.0)))
+        probability = 1 / (1 + np.exp(np.minimum(-self._predict_many(X, t)["prediction"], 700.0)))
         return tables.frame_like(X, {False: 1 - probability, True: probability})
 
     def predict_many(self, X: Any, t: Any = None) -> Any:
         """A series for a frame, and otherwise an array."""
-        return tables.series_like(X, self._predict_many(X, t)[0] > 0)
+        return tables.series_like(X, self._predict_many(X, t)["prediction"] > 0)
 
     def _target(self, y: Any) -> float:
         label = as_number(y)

@@ -9,12 +9,13 @@ import numpy as np
 from river import base
 
 from river_ext import tables
+from river_ext.filters.judging import INVALID, VERDICT
 from river_ext.linear import effects, kernels, saving, times
 from river_ext.linear.batch import Batch
 from river_ext.linear.driver import Driver
 from river_ext.linear.features import BadRowError, as_number
 from river_ext.linear.options import Options, checked, filter_from
-from river_ext.linear.state import INVALID, TARGET
+from river_ext.linear.state import TARGET
 from river_ext.protocol import Rows
 from river_ext.verdict import Status, Verdict, Verdicts
 
@@ -127,19 +128,19 @@ class RobustLinearModel(base.Estimator):
         return self._observe_many(X, y, w, t)[0]
 
     def _observe_many(self, X: Any, y: Any, w: Any, t: Any) -> tuple[Verdicts, np.ndarray]:
-        """The verdicts, and half the width of each row's interval."""
+        """The verdicts, and the kernel's records, which have the intervals."""
         rows = tables.read_rows(X)
         y, w = tables.read_column("y", y, len(rows)), tables.read_weights(w, len(rows))
         t = times.read_column(t, len(rows))
         if isinstance(rows, tables.Table):
             batch = Batch(self, rows, y, w, t)
             batch.observe([self], [len(rows)])
-            return batch.verdicts(), batch.found["reach"]
-        verdicts, reaches = [], np.empty(len(rows))
+            return batch.verdicts(), batch.found
+        verdicts, found = [], np.zeros(len(rows), VERDICT)
         for index, x in enumerate(rows):
             verdicts.append(self.observe_one(x, y[index], w[index], t[index]))
-            reaches[index] = self._learner.reach
-        return Verdicts._from_rows(verdicts), reaches
+            found[index] = self._learner.found[0]
+        return Verdicts._from_rows(verdicts), found
 
     @classmethod
     def observe_together(
@@ -148,7 +149,7 @@ class RobustLinearModel(base.Estimator):
         """For `LearnPerKey`: show each model the next rows, up to its stop."""
         batch = Batch(models[0], rows.table(), rows.y, np.ones(len(rows.y)), rows.t)
         batch.observe(models, stops, learn)
-        return batch.verdicts().completed(learn, batch.found["reach"])
+        return batch.verdicts().completed(learn, batch.found)
 
     def take_options(self, template: Self) -> list[str]:
         """Take those of its options that can change. Returns the names of others that differ."""
@@ -210,18 +211,19 @@ class RobustLinearModel(base.Estimator):
         return batch.found
 
     def _predict_many(self, X: Any, t: Any, mode: int = kernels.PREDICT) -> np.ndarray:
-        """The margins, or in SCORE mode the predictions and the intervals' half widths."""
+        """The kernel's records: of the margins alone, or in SCORE mode of the intervals too."""
         rows = tables.read_rows(X)
         t, learner = times.read_column(t, len(rows)), self._learner
         if isinstance(rows, tables.Table):
             for bad in t[np.isinf(times.column(t))][:1]:
                 times.seconds(bad)  # Raises.
-            found = self._read_table(rows, np.full(len(t), math.nan), t, mode)
-            return np.array([found["prediction"], found["reach"]])
+            return self._read_table(rows, np.full(len(t), math.nan), t, mode)
+        found = np.zeros(len(rows), VERDICT)
         if mode == kernels.PREDICT:
-            return np.array([list(map(learner.margin, rows, t))], float)
-        judged = [learner.judge(x, math.nan, when) for x, when in zip(rows, t, strict=True)]
-        return np.array([[verdict[0] for verdict, _ in judged], [reach for _, reach in judged]])
+            found["prediction"] = list(map(learner.margin, rows, t))
+        else:
+            found[:] = [learner.judge(x, math.nan, at)[1][0] for x, at in zip(rows, t, strict=True)]
+        return found
 
 
 def _weight(w: Any) -> float:

@@ -3,16 +3,9 @@
 import math
 
 from river_ext._numba import part
+from river_ext.filters import judging
 from river_ext.linear import profile, scoring, tuning
 from river_ext.linear.state import NOISE, TARGET, Fit, State
-
-CLIPPED_SIZE = 0.794  # The mean size of Gaussian noise, clipped at MISFIT.
-
-
-@part(inline=True)
-def _surprise(size: float) -> float:
-    """Zero on average when the width is right."""
-    return min(size, tuning.MISFIT) * (1 / CLIPPED_SIZE) - 1
 
 
 @part(inline=True)
@@ -20,18 +13,20 @@ def track(state: State, fit: Fit, weight: float, evidence: bool) -> None:
     score, summary = state.score, fit.summary
     shape, local = fit.shapes[NOISE], state.profiles[NOISE]
     if evidence or score.size > 1:
-        missed = (score.size > summary.quantile) - (1 - state.settings.confidence)
-        summary.quantile = max(summary.quantile * (1 + tuning.QUANTILE_RATE * missed), 1e-3)
+        missed = score.size > summary.quantile
+        summary.quantile = judging.next_quantile(
+            summary.quantile, missed, state.settings.confidence
+        )
     size = score.size * math.sqrt(1 + score.knot_doubt) if score.knot_doubt > 0 else score.size
     if state.row.repeated and size < 1:
         return  # A target that rests is no sign of how far it moves.
     moves = max(summary.rows * (1 - state.history.repeats), 2 * tuning.FREEDOM)
-    summary.noise *= 1 + weight / min(moves, tuning.MEMORY) * _surprise(size)
-    summary.noise = max(summary.noise, scoring.least_noise(state.history, fit.columns[TARGET]))
+    summary.noise *= 1 + weight / min(moves, tuning.MEMORY) * judging.scale_error(size)
+    summary.noise = max(summary.noise, judging.least_scale(state.history, fit.columns[TARGET]))
     if scoring.shapes_noise(fit) and profile.reaches(local, shape, fit, 1.0):
         ratio, in_use = math.exp(local.value), profile.in_use(shape)
-        plain = _surprise(size * ratio if in_use else size)
-        shaped = _surprise(size if in_use else size / ratio)
+        plain = judging.scale_error(size * ratio if in_use else size)
+        shaped = judging.scale_error(size if in_use else size / ratio)
         profile.credit(shape, weight * (plain - shaped - local.value))
         if shaped > 0 or local.value > -tuning.QUIETEST:
             freedom = profile.variance(local, fit.knots, tuning.MERIT_MEMORY)

@@ -11,7 +11,8 @@ import numpy as np
 from river_ext._options import number, whole_number
 from river_ext.filters import GradientQuantileFilter, TopKFilter
 from river_ext.filters.heaps import NO_WINDOW
-from river_ext.linear import times, tuning
+from river_ext.filters.judging import WINDOW, K
+from river_ext.linear import times
 from river_ext.linear.features import MAX_CURVES, MAX_WIDTH
 from river_ext.linear.state import ADAGRAD, GRADIENT_DESCENT, NEWTON
 
@@ -47,12 +48,7 @@ class Options(NamedTuple):
 
     @property
     def budget(self) -> tuple[int, int]:
-        """How many outliers to allow for, and in how many rounds."""
-        if self.filter is None:
-            return tuning.K, tuning.WINDOW
-        if "p" in self.filter:
-            return round((1 - self.filter["p"]) * tuning.WINDOW), tuning.WINDOW
-        return self.filter["k"], self.filter["window"] or NO_WINDOW
+        return budget_of(self.filter)
 
     def solver_for(self, width: int) -> int:
         too_wide = self.solver == "auto" and width > AUTO_NEWTON_WIDTH
@@ -63,10 +59,8 @@ def checked(given: Options) -> Options:
     """From the constructor's arguments as they came. An error names the option."""
     if given.solver not in SOLVERS:
         raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, not {given.solver!r}")
-    if not isinstance(filter := given.filter, Filter | None):
-        raise TypeError(f"filter must be a TopKFilter or a GradientQuantileFilter, not {filter!r}")
     return given._replace(
-        filter=None if filter is None else filter._get_params(),
+        filter=checked_filter(given.filter),
         half_life=number("half_life", given.half_life, 2, math.inf),
         max_categories=whole_number("max_categories", given.max_categories, 0, MAX_WIDTH),
         lags=whole_number("lags", given.lags, 0, MAX_LAGS),
@@ -75,6 +69,22 @@ def checked(given: Options) -> Options:
         timezone=times.zone_name(given.timezone),
         confidence_level=number("confidence_level", given.confidence_level, 0.01, 0.9999),
     )
+
+
+def checked_filter(filter: Any) -> dict[str, Any] | None:
+    """Its constructor's arguments."""
+    if not isinstance(filter, Filter | None):
+        raise TypeError(f"filter must be a TopKFilter or a GradientQuantileFilter, not {filter!r}")
+    return None if filter is None else filter._get_params()
+
+
+def budget_of(arguments: Mapping[str, Any] | None) -> tuple[int, int]:
+    """How many outliers such a filter allows for, and in how many rounds."""
+    if arguments is None:
+        return K, WINDOW
+    if "p" in arguments:
+        return round((1 - arguments["p"]) * WINDOW), WINDOW
+    return arguments["k"], arguments["window"] or NO_WINDOW
 
 
 def filter_from(arguments: Mapping[str, Any] | None) -> Filter | None:

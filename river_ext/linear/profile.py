@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from river_ext._numba import part
+from river_ext.filters.judging import Record
 from river_ext.linear import tuning
-from river_ext.linear.state import Fit, Record
+from river_ext.linear.state import Fit
 
 
 @part(inline=True)

@@ -15,7 +15,7 @@ from river_ext.linear.features import BadRowError, as_number
 from river_ext.linear.model import RobustLinearModel, option
 from river_ext.linear.options import Curves, Filter, Options, Seasons
 from river_ext.linear.state import TARGET
-from river_ext.verdict import Verdicts
+from river_ext.verdict import Verdicts, bounds, interval
 
 
 class RobustLinearRegression(RobustLinearModel, base.MiniBatchRegressor):
@@ -72,10 +72,7 @@ class RobustLinearRegression(RobustLinearModel, base.MiniBatchRegressor):
         """A number, or `with_interval` river's `Interval`, which has `lower` and `upper`."""
         if not with_interval:
             return self._learner.margin(x, t)
-        from river.conf import Interval  # Slow to load.
-
-        verdict, reach = self._learner.judge(x, math.nan, t)
-        return Interval(verdict.prediction - reach, verdict.prediction + reach)
+        return interval(self._learner.judge(x, math.nan, t)[1])
 
     def predict_many(self, X: Any, t: Any = None, with_interval: bool = False) -> Any:
         """A series for a frame, and otherwise an array. Every row gets the present lags.
@@ -83,8 +80,8 @@ class RobustLinearRegression(RobustLinearModel, base.MiniBatchRegressor):
         `with_interval` gives the columns `lower` and `upper` instead.
         """
         if not with_interval:
-            return tables.series_like(X, self._predict_many(X, t)[0])
-        return tables.frame_like(X, _bounds(*self._predict_many(X, t, kernels.SCORE)))
+            return tables.series_like(X, self._predict_many(X, t)["prediction"].copy())
+        return tables.frame_like(X, bounds(self._predict_many(X, t, kernels.SCORE)))
 
     def observe_many(
         self, X: Any, y: Any, w: Any = None, t: Any = None, with_interval: bool = False
@@ -93,8 +90,8 @@ class RobustLinearRegression(RobustLinearModel, base.MiniBatchRegressor):
 
         `with_interval` adds `lower` and `upper`: each row's interval, from before it was learned.
         """
-        verdicts, reach = self._observe_many(X, y, w, t)
-        return verdicts.completed(True, reach) if with_interval else verdicts
+        verdicts, found = self._observe_many(X, y, w, t)
+        return verdicts.completed(True, found) if with_interval else verdicts
 
     @property
     def slack(self) -> float:
@@ -109,7 +106,3 @@ class RobustLinearRegression(RobustLinearModel, base.MiniBatchRegressor):
 
     def _targets(self, y: np.ndarray) -> np.ndarray:
         return numbers(y)
-
-
-def _bounds(prediction: np.ndarray, reach: np.ndarray) -> dict[str, np.ndarray]:
-    return {"lower": prediction - reach, "upper": prediction + reach}

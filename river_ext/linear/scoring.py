@@ -3,20 +3,18 @@
 import math
 
 from river_ext._numba import part
-from river_ext.linear import columns, profile, solvers, tuning
-from river_ext.linear.state import (
-    FIRST_MOVE,
+from river_ext.filters import judging
+from river_ext.filters.judging import (
     LARGEST,
-    MISSING,
-    NOISE,
-    SUSPECT,
-    TARGET,
+    LEAST_THRESHOLD,
+    MISFIT,
+    REPEAT_MEMORY,
     TINY,
-    USED,
-    Fit,
+    WARM_UP,
     Record,
-    State,
 )
+from river_ext.linear import columns, profile, solvers, tuning
+from river_ext.linear.state import FIRST_MOVE, MISSING, NOISE, SUSPECT, TARGET, USED, Fit, State
 
 STAND_INS, READINGS, AS_GIVEN = range(3)  # What the row's lags are filled with.
 
@@ -76,15 +74,8 @@ def predict(state: State, fit: Fit, lags: int, trusting: bool) -> None:
             score.knot_doubt += profile.doubt(bend, fit.knots)
     score.margin, score.doubt, score.usual = margin, doubt, usual
     score.prediction += margin
-    if fit.summary.rows < tuning.WARM_UP and not state.settings.binary:
+    if fit.summary.rows < WARM_UP and not state.settings.binary:
         score.prediction = columns.bounded(fit.columns[TARGET], score.prediction)
-
-
-@part(inline=True)
-def least_noise(history: Record, target: Record) -> float:
-    """A target that mostly repeats is no surer than its rounding, and none is surer than floats."""
-    exact = max(1e-12 * abs(target.mean), 1e-7 * (target.high - target.low), TINY)
-    return max(exact, history.step * history.repeats / 2)
 
 
 @part(inline=True)
@@ -95,7 +86,7 @@ def is_sampled(fit: Fit) -> bool:
 
 @part(inline=True)
 def shapes_noise(fit: Fit) -> bool:
-    young = fit.summary.rows < tuning.REPEAT_MEMORY
+    young = fit.summary.rows < REPEAT_MEMORY
     return young or profile.in_use(fit.shapes[NOISE]) or is_sampled(fit)
 
 
@@ -142,7 +133,7 @@ def measure(state: State, fit: Fit, lags: int, trusting: bool) -> None:
         if shapes_noise(fit):
             profile.locate(noise, shape.count, fit.knots, score.margin)
         local = fit.summary.noise * (math.exp(noise.value) if profile.in_use(shape) else 1.0)
-        score.noise = max(local, least_noise(state.history, fit.columns[TARGET]))
+        score.noise = max(local, judging.least_scale(state.history, fit.columns[TARGET]))
     if state.row.novel or not score.usual:
         _widen(state, fit)
     if state.settings.binary:
@@ -208,7 +199,7 @@ def judge(state: State, fit: Fit, lags: int) -> None:
     elif state.row.repeated:
         unexplained = False
         if not is_evidence(state, fit):  # A stuck value gets no benefit of the doubt.
-            limit = tuning.MISFIT if summary.run > 0 else score.limit
+            limit = MISFIT if summary.run > 0 else score.limit
             score.limit = limit / math.sqrt(1 + score.knot_doubt)
     else:
         unexplained = score.size > score.limit and (far or _has_stand_ins(state))
@@ -222,7 +213,7 @@ def is_astray(state: State, fit: Fit) -> bool:
     furthest = state.entries[state.score.furthest]
     if furthest.use != SUSPECT:
         return False
-    column, lasting = fit.columns[furthest.slot], state.history.streak > tuning.REPEAT_MEMORY
+    column, lasting = fit.columns[furthest.slot], state.history.streak > REPEAT_MEMORY
     held = furthest.value == column.last_far
     return not held or (lasting and not columns.is_absurd(column, furthest.value))
 
@@ -230,7 +221,7 @@ def is_astray(state: State, fit: Fit) -> bool:
 @part
 def loss(state: State, fit: Fit) -> float:
     """The scored row's negative log-likelihood, with Student's tails of four degrees."""
-    score, penalty = state.score, is_astray(state, fit) * tuning.LEAST_THRESHOLD
+    score, penalty = state.score, is_astray(state, fit) * LEAST_THRESHOLD
     if state.settings.binary:
         return penalty - math.log(max(1 - abs(score.residual), TINY))
     return math.log(score.width) + 2.5 * math.log1p(max(score.size, penalty) ** 2 / 4)

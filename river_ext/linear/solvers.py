@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from river_ext._numba import LANES, add_multiple, load_lanes, part, store_lanes, zero_lanes
+from river_ext.filters.judging import LARGEST
 from river_ext.linear import tuning
 from river_ext.linear.columns import spread
-from river_ext.linear.state import ADAGRAD, LARGEST, NEWTON, TARGET, Fit, State
+from river_ext.linear.state import ADAGRAD, NEWTON, TARGET, Fit, State
 
 
 @part

@@ -1,32 +1,22 @@
 """Everything that a linear model remembers, as the named arrays that its kernels work on."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
 from river_ext._arrays import Arrays
 from river_ext._numba import opener
-
-Record = Any  # One element of a structured array, whose fields a kernel reads as attributes.
+from river_ext.filters.judging import REPEATS, VERDICT, Record, record
 
 NEWTON, ADAGRAD, GRADIENT_DESCENT = range(3)
-WARMING, LEARNED, FILTERED, UNLABELLED, INVALID = range(5)
-NO_REASON, SPIKE, STUCK_VALUE, BURST, LEVEL_SHIFT, RECOVERED = range(6)
 CURRENT, PARKED, CHALLENGER = range(3)  # The places in `State.fits`.
 USED, FIRST_MOVE, MISSING, SUSPECT = range(4)  # What became of an entry.
 
 TARGET = 0  # The slot of the target. Its lags come next, and then the features.
 UNKNOWN, IGNORED = -1, -2  # In place of a slot: a value that has none yet, and one past a cap.
 NOISE = 0  # The place of the noise among the profiles. Seasons come next, and then curves.
-LARGEST = 1e100  # Squares and products of values up to this stay finite.
-TINY = 1 / LARGEST
 
-
-def _record(**fields: str) -> np.dtype:
-    return np.dtype([(name, f"<{kind}") for name, kind in fields.items()], align=True)
-
-
-SETTINGS = _record(
+SETTINGS = record(
     half_life="f8",
     confidence="f8",
     normal_quantile="f8",  # of the confidence: the interval for Gaussian noise, in widths
@@ -35,7 +25,7 @@ SETTINGS = _record(
     solver="i1",
     binary="?",
 )
-HISTORY = _record(
+HISTORY = record(
     rows="i8",  # labelled rows seen
     buffered="i8",  # rows that wait for a new fit
     streak="i8",  # rows refused in a row
@@ -43,14 +33,11 @@ HISTORY = _record(
     trial="i8",  # rows shown to the challenger; 0 if there is none
     parked_for="i8",  # rows until the parked fit is dropped; 0 if there is none
     unrest="f8",  # the share of misfits among the latest rows, less their usual share
-    last="f8",  # the latest target
-    refused="f8",  # the latest target that was refused
-    refused_before="f8",  # and the latest one that differed from that
-    repeats="f8",  # the share of targets that repeat one of those three
+    **REPEATS,
     returned="?",  # the latest change brought a parked fit back
-    step="f8",  # the least move of the target of late: its rounding
+    resolution="f8",  # the least move of the target of late: its rounding
 )
-SUMMARY = _record(
+SUMMARY = record(
     rows="i8",  # learned
     born="i8",  # `History.rows` when it began
     rounds="i8",  # of its filters
@@ -68,7 +55,7 @@ SUMMARY = _record(
     mature="?",  # each column of the latest row has had MEMORY values
     evidence="f8",  # for a fit that is not in charge: its log-likelihood ratio over that one
 )
-COLUMN = _record(
+COLUMN = record(
     weight="f8",  # in the user's units; the target's is the intercept
     center="f8",  # the value that contributes nothing
     low="f8",
@@ -86,7 +73,7 @@ COLUMN = _record(
     named="i2",  # rows that named it, counted while it is young
     sparse="?",  # absent means zero, not unknown
 )
-SHAPE = _record(
+SHAPE = record(
     count="i8",  # knots in use
     merit="f8",  # the log-likelihood gained over no profile
     visited="i4",  # the knot nearest to the latest row
@@ -94,13 +81,13 @@ SHAPE = _record(
     was_left="f8",  # and the values on either side as the period before left them
     was_right="f8",
 )
-KNOT = _record(at="f8", value="f8", mass="f4", visits="f4", odds="f4")  # visits: up to the next
-LAG = _record(reading="f8", stand_in="f8", error="f8", time="f8")  # error: the stand-in's width
-HEADER = _record(length="i8", weight="f8", clock="f8", dropped="i8", cursor="i8")
-CELL = _record(slot="u4", value="f8")
+KNOT = record(at="f8", value="f8", mass="f4", visits="f4", odds="f4")  # visits: up to the next
+LAG = record(reading="f8", stand_in="f8", error="f8", time="f8")  # error: the stand-in's width
+HEADER = record(length="i8", weight="f8", clock="f8", dropped="i8", cursor="i8")
+CELL = record(slot="u4", value="f8")
 
 # The rest is scratch, written afresh for each row.
-ROW = _record(
+ROW = record(
     length="i8",
     weight="f8",
     time="f8",  # Unix seconds, or NaN
@@ -109,8 +96,8 @@ ROW = _record(
     novel="?",  # it has a feature with no slot yet
     repeated="?",  # its target is a repeat
 )
-ENTRY = _record(slot="u4", use="i1", value="f8", deviation="f8")
-PROFILE = _record(
+ENTRY = record(slot="u4", use="i1", value="f8", deviation="f8")
+PROFILE = record(
     start="i8",  # of its knots
     capacity="i8",
     slot="i8",  # a curve's feature
@@ -121,7 +108,7 @@ PROFILE = _record(
     share="f8",  # of the right one
     value="f8",
 )
-SCORE = _record(
+SCORE = record(
     prediction="f8",  # a number, or log-odds; made with no look at the target
     margin="f8",  # the same, from the values that were used
     residual="f8",  # for a label, from its probability
@@ -140,7 +127,6 @@ SCORE = _record(
     usual="?",  # each slot had a value within its range
     valid="?",
 )
-VERDICT = _record(prediction="f8", score="f8", reach="f8", slot="i4", status="i1", reason="i1")
 _FLOAT, _ADDRESS = np.dtype("<f8"), np.dtype(np.intp)
 
 

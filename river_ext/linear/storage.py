@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from river_ext import envelope
 from river_ext._arrays import Arrays
-from river_ext.linear import tuning
+from river_ext.envelope import require
+from river_ext.filters.judging import WARM_UP
 from river_ext.linear.layout import Memory
 from river_ext.linear.state import TARGET, Fit
 
@@ -26,11 +28,7 @@ _Part = tuple[np.ndarray, np.ndarray | None]
 
 
 def check_version(version: Any) -> None:
-    if version not in range(1, VERSION + 1):
-        raise ValueError(
-            f"the model has format version {version!r}, and this release of beam-robust reads "
-            f"up to version {VERSION}: upgrade it"
-        )
+    envelope.check_version(version, VERSION)
 
 
 def pack(memory: Memory) -> bytes:
@@ -46,7 +44,7 @@ def unpack(data: bytes, memory: Memory, make_room: Callable[[int], None]) -> Non
         stored = np.frombuffer(data, "u1", shape[0] * shape[1], position)
         planes[:, slice(None) if used is None else used] = stored.reshape(shape)
         position += len(stored)
-    _require(position == len(data))
+    require(position == len(data))
     _check(memory)
     for fit in memory.fits:
         upper, lower = _triangles(_width(memory), len(fit.covariance))
@@ -64,7 +62,7 @@ def _parts(memory: Memory, make_room: Callable[[int], None]) -> Iterator[_Part]:
     if buffered:
         yield _planes(memory.state, "headers", buffered)[_HEADER], None
         lengths = memory.state.headers["length"][:buffered].tolist()
-        _require(lags < min(lengths) and max(lengths) <= width)
+        require(lags < min(lengths) and max(lengths) <= width)
     make_room(max(lengths, default=0))
     if buffered:
         longest, used = memory.state.cells.shape[1], None
@@ -73,9 +71,7 @@ def _parts(memory: Memory, make_room: Callable[[int], None]) -> Iterator[_Part]:
         cells = _planes(memory.state, "cells", buffered * longest)
         yield cells[_SLOT], used
         yield cells[_VALUE], used
-    for fit, stored in zip(
-        memory.fits, (True, parked_for > 0, trial >= tuning.WARM_UP), strict=False
-    ):
+    for fit, stored in zip(memory.fits, (True, parked_for > 0, trial >= WARM_UP), strict=False):
         if stored:
             yield from _fit_parts(memory, fit, width)
 
@@ -97,24 +93,23 @@ def _fit_parts(memory: Memory, fit: Fit, width: int) -> Iterator[_Part]:
 def _planes(arrays: Arrays, name: str, count: int, start: int = 0) -> np.ndarray:
     """A view of so many elements, with a row for each of their bytes."""
     shape, dtype, offset = arrays.layout.places[name]
-    _require(0 <= count <= (shape[0] * shape[1] if len(shape) == 2 else shape[0]) - start)
+    require(0 <= count <= (shape[0] * shape[1] if len(shape) == 2 else shape[0]) - start)
     size = dtype.itemsize
     return np.ndarray((size, count), np.uint8, arrays.block, offset + start * size, (1, size))
 
 
 def _check(memory: Memory) -> None:
-    """The kernels do not check their indexes, so every number that is used as one is checked."""
     rows, buffered, *_ = _counted(memory.history)
-    _require(buffered < tuning.WARM_UP)
+    require(buffered < WARM_UP)
     if buffered:
         slots = memory.state.cells["slot"][:buffered]
-        _require(slots.max() < _width(memory) and (slots[:, 0] == TARGET).all())
+        require(slots.max() < _width(memory) and (slots[:, 0] == TARGET).all())
     profiles = memory.state.profiles.tolist()
     for fit in memory.fits:
-        _require(_counted(fit.summary)[0] < tuning.WARM_UP or rows >= tuning.WARM_UP)
+        require(_counted(fit.summary)[0] < WARM_UP or rows >= WARM_UP)
         counts = fit.shapes["count"].tolist()
         for count, (_, capacity, _, period, *_) in zip(counts, profiles, strict=True):
-            _require(count in ((0, capacity) if period else range(capacity + 1)))
+            require(count in ((0, capacity) if period else range(capacity + 1)))
 
 
 def _width(memory: Memory) -> int:
@@ -123,13 +118,8 @@ def _width(memory: Memory) -> int:
 
 def _counted(record: np.ndarray) -> tuple[Any, ...]:
     fields = record.item()
-    _require(all(0 <= value < _MOST_ROWS for value in fields if type(value) is int))
+    require(all(0 <= value < _MOST_ROWS for value in fields if type(value) is int))
     return fields
-
-
-def _require(sound: bool | np.bool_) -> None:
-    if not sound:
-        raise ValueError("its state does not match its options and features")
 
 
 @functools.lru_cache(maxsize=16)

@@ -14,7 +14,7 @@ from river_ext.linear.features import BadRowError, as_number
 
 DAY, WEEK = 86_400.0, 604_800.0
 _EPOCH = datetime(1970, 1, 1)
-_FIRST, _LAST = (datetime.min - _EPOCH).total_seconds(), (datetime.max - _EPOCH).total_seconds()
+FIRST, LAST = (datetime.min - _EPOCH).total_seconds(), (datetime.max - _EPOCH).total_seconds()
 _NO_TIMES = (bool, np.bool_, np.timedelta64)  # They would pass for numbers.
 _QUARTER_HOUR = 900  # Clocks change on one.
 
@@ -38,10 +38,13 @@ def seconds(t: Any) -> float:
         value = float(_since_epoch(np.datetime64(t)))
     else:
         value = t if type(t) is float else None if isinstance(t, _NO_TIMES) else as_number(t)
-    if value is None or not _FIRST <= value <= _LAST:
-        problem = "t must be a datetime, or Unix seconds in the years 1 to 9999"
-        raise BadRowError(f"{problem}, not {reprlib.repr(t)}")
+    if value is None or not FIRST <= value <= LAST:
+        raise BadRowError(problem_with(t))
     return value
+
+
+def problem_with(t: Any) -> str:
+    return f"t must be a datetime, or Unix seconds in the years 1 to 9999, not {reprlib.repr(t)}"
 
 
 def read_column(t: Any, length: int) -> np.ndarray:
@@ -60,7 +63,7 @@ def column(t: np.ndarray) -> np.ndarray:
         return np.full(len(t), math.nan)
     if t.dtype.kind in "Mfiu":
         values = _since_epoch(t) if t.dtype.kind == "M" else t.astype(float)
-        return np.where((values >= _FIRST) & (values <= _LAST), values, math.inf)
+        return np.where((values >= FIRST) & (values <= LAST), values, math.inf)
     values = np.full(len(t), math.inf)
     for index, cell in enumerate(t):
         with contextlib.suppress(BadRowError):
@@ -73,6 +76,8 @@ def on_clock(time: float, zone: str) -> float:
 
 
 def on_clocks(times: np.ndarray, zone: str) -> np.ndarray:
+    if zone == "UTC":
+        return times
     known = np.where(np.isfinite(times), times, 0.0)
     quarters, places = np.unique(known // _QUARTER_HOUR, return_inverse=True)
     return times + np.array([_offset(zone, quarter) for quarter in quarters.tolist()])[places]
@@ -91,5 +96,5 @@ def _zone(name: str) -> Any:
 
 @functools.lru_cache(maxsize=2**16)
 def _offset(zone: str, quarter: float) -> float:
-    time = min(max(quarter * _QUARTER_HOUR, _FIRST + WEEK), _LAST - WEEK)
+    time = min(max(quarter * _QUARTER_HOUR, FIRST + WEEK), LAST - WEEK)
     return datetime.fromtimestamp(time, _zone(zone)).utcoffset().total_seconds()  # type: ignore[union-attr]

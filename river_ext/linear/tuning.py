@@ -1,23 +1,16 @@
-"""Every tuned constant of the estimator, with its reason. A width is a row's expected noise."""
+"""The linear models' own tuned constants, with their reasons. See also `filters.judging`."""
 
-# The filter
-K, WINDOW = 5, 500  # 1% of rows: twice their least size is about 5 widths of Gaussian noise.
-LEAST_THRESHOLD = 4.5  # In widths. Gaussian noise passes it 7 times in a million.
-GROSS = 2.0  # In thresholds. Larger sizes spend no budget, so gross errors cannot raise it.
-MISFIT = 2.5  # In widths. 99% of Gaussian rows lie within, and count in full.
-BURST_ROWS = 3  # Two refusals in a row happen by chance; the third is called a burst.
+# Sample weights
 HEAVIEST = 10.0  # In usual sample weights. A heavier one must recur before it counts in full.
 
 # What is usual for a column
 FAR = 8.0  # In standard deviations. A new value beyond this reach is suspect.
-ABSURD = 6.0  # In reaches. Nothing bears out a value so far, and as a repeat it is a sentinel.
+ABSURD = 6.0  # Times that far. Nothing bears out such a value.
 MEMORY = 256.0  # Rows. Follows a clock, and keeps a variance or the noise steady to a few percent.
 SAMPLING = 4  # Past that, one usual row in so many keeps the statistics up, for a third less time.
 SHRUNK = 30.0  # Rows that span 1/30 of the deviation show that it was set by junk or another unit.
 FIRST_EFFECT = 4.0  # In deviations of the target: what a feature's first move may do to it.
-REPEAT_MEMORY = 2000.0  # Rows. A plausible value that is held becomes normal after about 1,400.
 HELD_ROWS = 4  # Rounded values often repeat once or twice. After this many, one is held.
-STEP_GROWTH = 1.5  # The target's least step is forgotten this fast, so that one odd value is.
 
 # Doubt
 FEW_ROWS = 5.0  # A weight that rests on fewer is doubted when its rows are refused,
@@ -28,8 +21,6 @@ GATHERING = 0.15  # The further share at a knot that is wrong: one row in an edg
 ODDS = 1.5  # For each knot of a profile, so that chance seldom doubles the variance at any.
 
 # Learning
-WARM_UP = 32  # Rows that a new fit screens by medians: enough for a dozen weights.
-SCREEN = 10.0  # In robust deviations. Wider than FAR, since few rows give a poor estimate.
 FREEDOM = 5.0  # The degrees of freedom that it takes to tell an outlier from the others.
 RIDGE = 0.1  # In rows, on standardised features: it only keeps twin features apart.
 LABEL_RIDGE = 0.5  # The same for labels, which say less.
@@ -38,7 +29,6 @@ WIND_UP = 10.0  # In priors: how far forgetting may loosen a weight that no row 
 LEVEL_MEMORY = 32.0  # Rows over which the residuals' signs are averaged. Beyond the limit,
 LEVEL_LIMIT = 0.55  # over four standard deviations of that average, the level has moved,
 LEVEL_SPEED = 16.0  # and the intercept forgets this much faster than the half life says.
-QUANTILE_RATE = 0.02  # The interval's step on a miss: its cover settles in a few hundred rows.
 ADAGRAD_RATE = 0.25  # In the target's spread, for standardised features,
 BALL_RADIUS = 2.0  # as is the radius of the paper's gradient descent.
 LOGIT_SPREAD = 3.5  # The target's spread, for labels.

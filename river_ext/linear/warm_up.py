@@ -2,42 +2,11 @@
 
 import math
 
-import numpy as np
-
 from river_ext._numba import part
-from river_ext.linear import columns, learning, noise, scoring, solvers, tuning
+from river_ext.filters import judging
+from river_ext.filters.judging import LEAST_THRESHOLD, MISFIT, WARM_UP
+from river_ext.linear import columns, learning, scoring, solvers, tuning
 from river_ext.linear.state import NOISE, SUSPECT, TARGET, Fit, State
-
-MEDIAN_SIZE = 0.6745  # of Gaussian noise
-
-
-@part
-def _median(sample: np.ndarray, count: int) -> float:
-    """Sorts the first `count` numbers in place."""
-    for placed in range(1, count):
-        value, index = sample[placed], placed
-        while index > 0 and sample[index - 1] > value:
-            sample[index] = sample[index - 1]
-            index -= 1
-        sample[index] = value
-    return (sample[(count - 1) // 2] + sample[count // 2]) / 2
-
-
-@part
-def _middle_and_spread(sample: np.ndarray, count: int) -> tuple[float, float]:
-    """From the distinct values, so that a held sentinel has one vote. Two give no spread."""
-    _median(sample, count)
-    commonest, distinct = sample[count // 2], 1
-    for index in range(1, count):
-        if sample[index] != sample[distinct - 1]:
-            sample[distinct] = sample[index]
-            distinct += 1
-    if distinct < 3:
-        return commonest, 0.0
-    middle = _median(sample, distinct)
-    for index in range(distinct):
-        sample[index] = abs(sample[index] - middle)
-    return middle, _median(sample, distinct) / MEDIAN_SIZE
 
 
 @part
@@ -55,16 +24,13 @@ def _describe(state: State, fit: Fit, slot: int) -> None:
             count += 1
     if count == 0:
         return
-    middle, spread = _middle_and_spread(state.sample, count)
+    middle, limit = judging.screen(state.sample, count)
     column.count, column.named, column.variance, column.doubt = 0, 0, 0.0, 0.0
     for index, header in enumerate(headers):
         cell = state.cells[index, header.cursor]
         if cell.slot != slot:
             continue
-        far = columns.magnitudes_apart(cell.value, middle) > tuning.SCREEN**2
-        if spread > 0:
-            far = abs(cell.value - middle) > tuning.SCREEN * spread * (1 + 8 / count)
-        if far:
+        if judging.fails_screen(cell.value, middle, limit):
             column.last_far = cell.value
             if slot == TARGET and header.dropped == 0:
                 header.dropped = -1
@@ -139,13 +105,13 @@ def _review(state: State, fit: Fit) -> tuple[int, float, float]:
             if sample[count] > largest:
                 worst, largest = index, sample[count]
             count, freedom = count + 1, freedom + own
-    least = scoring.least_noise(state.history, fit.columns[TARGET])
-    rough, total = max(_median(sample, count) / MEDIAN_SIZE, least), 0.0
+    least = judging.least_scale(state.history, fit.columns[TARGET])
+    rough, total = max(judging.median(sample, count) / judging.MEDIAN_SIZE, least), 0.0
     for size in sample[:count]:
-        total += min(size, tuning.MISFIT * rough)
-    freedom = max(freedom, 4.0 * (state.history.buffered == tuning.WARM_UP))
+        total += min(size, MISFIT * rough)
+    freedom = max(freedom, 4.0 * (state.history.buffered == WARM_UP))
     wider = 1 + 2 / max(freedom, 1.0)  # As Student's t is, than the normal distribution.
-    fit.summary.noise = max(total / count / noise.CLIPPED_SIZE * wider, least)
+    fit.summary.noise = max(total / count / judging.CLIPPED_SIZE * wider, least)
     fit.summary.quantile = state.settings.normal_quantile * wider if freedom > 1.5 else math.inf
     return worst, largest / rough, freedom
 
@@ -161,13 +127,13 @@ def _solve(state: State, fit: Fit, parent: Fit, inherit: bool) -> float:
     headers, dropped, outliers = state.headers[: state.history.buffered], 0, 0
     for header in headers:
         header.dropped = 0
-    searching, thorough = True, len(headers) == tuning.WARM_UP and len(fit.shapes) == 1
+    searching, thorough = True, len(headers) == WARM_UP and len(fit.shapes) == 1
     while True:
         loss = _fit(state, fit, parent, inherit)
         if state.settings.binary:
             return loss
         worst, size, freedom = _review(state, fit)
-        stands_out = size > tuning.LEAST_THRESHOLD
+        stands_out = size > LEAST_THRESHOLD
         can_drop = searching and freedom > tuning.FREEDOM and 2 * (dropped + 1) < len(headers)
         if can_drop and (stands_out or thorough):
             dropped = headers[worst].dropped = dropped + 1
@@ -191,23 +157,23 @@ def add_row(state: State, fit: Fit, parent: Fit) -> None:
         cell.slot, cell.value = entry.slot, entry.value
     rows = history.buffered = summary.rows = history.buffered + 1
     challenging = history.trial > 0
-    if challenging and rows < tuning.WARM_UP:
+    if challenging and rows < WARM_UP:
         return
     for index in range(rows):
         state.sample[index] = state.headers[index].weight
-    summary.usual_weight = summary.heaviest = _median(state.sample, rows)
+    summary.usual_weight = summary.heaviest = judging.median(state.sample, rows)
     begin(fit, history.rows - rows)
     loss = _solve(state, fit, parent, False)
     if challenging and not _solve(state, fit, parent, True) < loss + tuning.INHERITANCE:
         _solve(state, fit, parent, False)
-    history.buffered = rows % tuning.WARM_UP
+    history.buffered = rows % WARM_UP
 
 
 @part
 def begin(fit: Fit, born: int) -> None:
     summary = fit.summary
     summary.born, summary.rounds, summary.run, summary.noise = born, 0, 0, 1.0
-    summary.threshold, summary.far_threshold = tuning.LEAST_THRESHOLD, 1.0
+    summary.threshold, summary.far_threshold = LEAST_THRESHOLD, 1.0
     summary.mature = False
     summary.shrunk_for, summary.misfits = 0, tuning.LEAST_MISFITS
     summary.bias = summary.age = summary.evidence = 0.0

@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from river_ext.linear.driver import REASONS, STATUSES
+from river_ext.filters.judging import VERDICT
 from river_ext.linear.options import Options
-from river_ext.linear.state import VERDICT
 from river_ext.linear.storage import VERSION, check_version
 from river_ext.pooling import shrinkage, state
 from river_ext.protocol import Rows
@@ -54,10 +53,10 @@ class Deviation:
         """A row's notes are its target as a number, and then the shared model's cue."""
         notes = rows.fields.notes
         assert notes is not None
-        y, cues, found = notes[:, 0].copy(), notes[:, 1:].copy(), np.empty(len(notes), VERDICT)
+        y, cues, found = notes[:, 0].copy(), notes[:, 1:].copy(), np.zeros(len(notes), VERDICT)
         for model, run in zip(models, map(slice, [0, *stops], stops), strict=True):
             model.observe(cues[run], y[run], learn, found[run])
-        return verdicts_of(found, rows.features).completed(learn, found["reach"])
+        return verdicts_of(found, rows.features).completed(learn, found)
 
     def take_options(self, template: Self) -> list[str]:
         self._decay = template._decay
@@ -102,6 +101,6 @@ def decay_of(options: Options) -> float:
 
 def verdicts_of(found: np.ndarray, names: Sequence[Hashable]) -> Verdicts:
     """What `Deviation.observe` found, given the names of the columns."""
-    features = np.fromiter([*names, None], object)[found["slot"]]
-    statuses, reasons = STATUSES[found["status"]], REASONS[found["reason"]]
-    return Verdicts(found["prediction"], statuses, found["score"], reasons, features)
+    verdicts = Verdicts.of(found)
+    verdicts.feature[:] = np.fromiter([*names, None], object)[found["slot"]]
+    return verdicts

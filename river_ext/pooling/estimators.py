@@ -8,15 +8,14 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
-from river_ext import snapshots
-from river_ext.linear import RobustLinearRegression, RobustLogisticRegression, saving
-from river_ext.linear.driver import REASONS, STATUSES
+from river_ext import envelope, snapshots
+from river_ext.filters.judging import VERDICT
+from river_ext.linear import RobustLinearRegression, RobustLogisticRegression
 from river_ext.linear.features import BadRowError
-from river_ext.linear.state import VERDICT
 from river_ext.linear.storage import VERSION
 from river_ext.pooling.deviation import Deviation
 from river_ext.pooling.shared import SharedModel, check_poolable, key_code
-from river_ext.verdict import Status, Verdict
+from river_ext.verdict import REASONS, STATUSES, Status, Verdict, interval
 
 _PARTS: dict[str, Any] = {kind.__name__: kind for kind in (SharedModel, Deviation)}
 
@@ -51,8 +50,8 @@ class _Pooled(base.Estimator):
         except BadRowError as error:
             return Verdict(math.nan, Status.INVALID, 0.0, str(error), error.feature)
 
-    def _observe(self, x: Mapping[Any, Any], y: Any, t: Any) -> tuple[Verdict, float]:
-        """The verdict, and half the width of the interval."""
+    def _observe(self, x: Mapping[Any, Any], y: Any, t: Any) -> tuple[Verdict, np.ndarray]:
+        """The verdict, and the kernel's record of it, which has the interval."""
         target, x = self.model._target(y), dict(x)
         key = x.pop(self.key, None)
         group = None if self.group is None else x.pop(self.group, None)
@@ -67,9 +66,9 @@ class _Pooled(base.Estimator):
         deviation.observe(cues, np.array([target]), labelled, found)
         if labelled:
             self._shared[group], self._deviations[key] = shared, deviation
-        prediction, score, reach, column, status, reason = found.item()
+        prediction, score, _, _, column, status, reason, _ = found.item()
         feature = None if column < 0 else list(x)[column]
-        return Verdict(prediction, STATUSES[status], score, REASONS[reason], feature), reach
+        return Verdict(prediction, STATUSES[status], score, REASONS[reason], feature), found
 
     def to_dict(self) -> dict[str, Any]:
         """A versioned snapshot in plain JSON types, for `river_ext.from_dict`."""
@@ -77,19 +76,19 @@ class _Pooled(base.Estimator):
         return {
             "version": VERSION,
             "model": type(self).__name__,
-            "key": saving.to_json(self.key),
-            "group": saving.to_json(self.group),
+            "key": envelope.to_json(self.key),
+            "group": envelope.to_json(self.group),
             "base": self.model.to_dict(),
-            "parts": [[saving.to_json(key), part.to_dict()] for key, part in parts],
+            "parts": [[envelope.to_json(key), part.to_dict()] for key, part in parts],
         }
 
     @classmethod
     def from_dict(cls, snapshot: Mapping[str, Any]) -> Self:
         """The reverse of `to_dict`."""
-        key, group = (snapshots.from_json(snapshot[name]) for name in ("key", "group"))
+        key, group = (envelope.from_json(snapshot[name]) for name in ("key", "group"))
         pooled = cls(snapshots.from_dict(snapshot["base"]), key=key, group=group)
         return pooled._with_parts(
-            (snapshots.from_json(key), _PARTS[part["model"]].from_dict(part))
+            (envelope.from_json(key), _PARTS[part["model"]].from_dict(part))
             for key, part in snapshot["parts"]
         )
 
@@ -129,12 +128,8 @@ class PooledRegressor(_Pooled, base.Regressor):
 
     def predict_one(self, x: dict[Any, Any], t: Any = None, with_interval: bool = False) -> Any:
         """A number, or `with_interval` river's `Interval`, which has `lower` and `upper`."""
-        verdict, reach = self._observe(x, None, t)
-        if not with_interval:
-            return verdict.prediction
-        from river.conf import Interval  # Slow to load.
-
-        return Interval(verdict.prediction - reach, verdict.prediction + reach)
+        verdict, found = self._observe(x, None, t)
+        return interval(found) if with_interval else verdict.prediction
 
 
 class PooledClassifier(_Pooled, base.Classifier):

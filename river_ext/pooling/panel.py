@@ -9,7 +9,8 @@ import numpy as np
 
 from river_ext._jit import kernel
 from river_ext._numba import part
-from river_ext.linear.state import FILTERED, INVALID, UNLABELLED
+from river_ext.filters import judging
+from river_ext.filters.judging import FILTERED, INVALID, UNLABELLED
 from river_ext.pooling import shrinkage, tuning
 from river_ext.pooling import state as at
 from river_ext.pooling.admission import remoteness
@@ -112,7 +113,7 @@ def give_cues(
             pool.noise_rows += share
             if verdict.status != FILTERED:
                 missed = abs(residual) > verdict.reach
-                pool.quantile *= math.exp(tuning.QUANTILE_RATE * (missed - (1 - confidence)))
+                pool.quantile = judging.next_quantile(pool.quantile, missed, confidence)
 
 
 @kernel(allocates=False)

@@ -9,17 +9,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from river_ext import snapshots
+from river_ext import envelope, snapshots
+from river_ext.filters.judging import INVALID, LEAST_THRESHOLD, TINY, VERDICT, WARM_UP
 from river_ext.linear import (
     RobustLinearModel,
     RobustLinearRegression,
     RobustLogisticRegression,
-    saving,
 )
-from river_ext.linear import tuning as linear_tuning
 from river_ext.linear.batch import Batch
 from river_ext.linear.features import BadRowError, as_number
-from river_ext.linear.state import INVALID, TARGET, TINY, VERDICT
+from river_ext.linear.state import TARGET
 from river_ext.linear.storage import VERSION, check_version
 from river_ext.pooling import admission, panel, shrinkage, state, tuning
 from river_ext.pooling.deviation import decay_of
@@ -59,7 +58,7 @@ class SharedModel:
         self.model, self.group = model, group
         self.latest: int | None = None
         self._pool = np.zeros(1, state.POOL)
-        self._pool[["next_estimate", "left_in", "stranger_weight"]] = linear_tuning.WARM_UP, 1, 1
+        self._pool[["next_estimate", "left_in", "stranger_weight"]] = WARM_UP, 1, 1
         self._pool["last"] = math.nan
         self._members = np.zeros((tuning.PANEL, 0))
         self._take_terms(0)
@@ -150,17 +149,17 @@ class SharedModel:
 
     def _estimate(self) -> None:
         pool, learner = self._pool[0], self.model._learner
-        stride = min(max(self.n_seen // 8, linear_tuning.WARM_UP // 4), tuning.LONGEST_STRIDE)
+        stride = min(max(self.n_seen // 8, WARM_UP // 4), tuning.LONGEST_STRIDE)
         pool["next_estimate"] = self.n_seen + stride
         fit, binary = learner.memory.fits[0], learner.binary
         summary = fit.summary[0]
-        if summary["rows"] < linear_tuning.WARM_UP:
+        if summary["rows"] < WARM_UP:
             return
         if not self._terms:
             pool["noise"] = tuning.LOGIT_SPREAD if binary else max(summary["noise"], TINY)
             pool["quantile"] = 1.0 if binary else summary["quantile"]
             pool["log_reach"] = math.log(pool["noise"] * pool["quantile"])
-        pool["threshold"] = max(summary["threshold"], linear_tuning.LEAST_THRESHOLD)
+        pool["threshold"] = max(summary["threshold"], LEAST_THRESHOLD)
         slots = self._numeric_slots()
         if (terms := state.FIRST_SLOPE + len(slots)) != self._terms:
             self._take_terms(terms)
@@ -196,7 +195,7 @@ class SharedModel:
         return {
             "version": VERSION,
             "model": "SharedModel",
-            "group": saving.to_json(self.group),
+            "group": envelope.to_json(self.group),
             "latest": self.latest,
             "shared": self.model.to_dict(),
             "state": base64.b64encode(zlib.compress(arrays, 1)).decode(),
@@ -205,11 +204,9 @@ class SharedModel:
     @classmethod
     def from_dict(cls, snapshot: Mapping[str, Any]) -> Self:
         check_version(snapshot["version"])
-        shared = cls(
-            snapshots.from_dict(snapshot["shared"]), snapshots.from_json(snapshot["group"])
-        )
+        shared = cls(snapshots.from_dict(snapshot["shared"]), envelope.from_json(snapshot["group"]))
         shared.latest = None if snapshot["latest"] is None else int(snapshot["latest"])
-        data = snapshots.inflate(base64.b64decode(snapshot["state"], validate=True))
+        data = envelope.inflate(base64.b64decode(snapshot["state"], validate=True))
         shared._pool = np.frombuffer(data, state.POOL, 1).copy()
         rows, due, terms, *_ = shared._pool.item()
         possible = (

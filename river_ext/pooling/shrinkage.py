@@ -6,15 +6,14 @@ import numpy as np
 
 from river_ext._jit import kernel
 from river_ext._numba import part
-from river_ext.linear.state import (
-    BURST,
+from river_ext.filters import judging
+from river_ext.filters.judging import (
+    BURST_ROWS,
     FILTERED,
-    LEARNED,
     LEVEL_SHIFT,
+    MISFIT,
     NO_REASON,
     RECOVERED,
-    SPIKE,
-    STUCK_VALUE,
     UNLABELLED,
     WARMING,
 )
@@ -78,7 +77,7 @@ def solve(own: np.ndarray, variance: float, terms: int, work: np.ndarray) -> Non
 @part(inline=True)
 def noise_step(squared_size: float, rate: float) -> float:
     """How far one row moves the log of a variance."""
-    return math.log1p(rate * (min(squared_size, tuning.MISFIT**2) / tuning.CLIPPED_MEAN - 1))
+    return math.log1p(rate * (min(squared_size, MISFIT**2) / tuning.CLIPPED_MEAN - 1))
 
 
 @part
@@ -110,7 +109,7 @@ def _change_level(own: np.ndarray, residual: float, width: float, limit: float) 
     own[at.OLD_LEVEL] = own[at.LEVEL]
     own[at.LEVEL] += own[at.RUN_MEAN]
     wider = own[at.RUN_SQUARES] / own[at.RUN] / width**2
-    if wider > tuning.MISFIT**2:  # More than the level has changed, so the key starts again.
+    if wider > MISFIT**2:  # More than the level has changed, so the key starts again.
         own[at.LOG_NOISE] += math.log(wider)
         own[at.NOISE_ROWS] = 0.0
         for index in range(at.SUMS, len(own)):
@@ -148,7 +147,7 @@ def step(
     width = math.sqrt(noise + doubt)
     verdict.prediction = 1 / (1 + math.exp(-margin)) if binary else margin
     verdict.reach = width * cue[at.QUANTILE] if cue[at.NOISE] > 0 else math.inf
-    verdict.score, verdict.slot, verdict.reason = 0.0, -1, NO_REASON
+    verdict.score, verdict.slot, verdict.reason, verdict.floor = 0.0, -1, NO_REASON, -math.inf
     if math.isnan(y) or cue[at.NOISE] == 0:
         verdict.status = UNLABELLED if math.isnan(y) else WARMING
         own[at.ROWS] += learn
@@ -156,20 +155,17 @@ def step(
 
     residual, far = y - verdict.prediction, not math.isnan(cue[at.RULING])
     size, repeated = abs(residual) / width, y == own[at.LAST] and own[at.ROWS] > 0 and not binary
-    verdict.score = cue[at.RULING] if far else 0.0 if binary else size / cue[at.THRESHOLD]
-    refused = verdict.score > 1
-    verdict.status = FILTERED if refused else LEARNED
-    if refused:
-        burst = own[at.STREAK] + 1 >= tuning.BURST_ROWS
-        verdict.reason = STUCK_VALUE if repeated and not far else BURST if burst else SPIKE
-        verdict.slot = int(cue[at.BLAMED]) if far else -1
+    score = cue[at.RULING] if far else 0.0 if binary else size / cue[at.THRESHOLD]
+    judging.rule(verdict, score, repeated and not far, own[at.STREAK])
+    refused = verdict.status == FILTERED
+    verdict.slot = int(cue[at.BLAMED]) if refused and far else -1
     if not learn:
         return math.nan, doubt
 
     own[at.ROWS], own[at.LAST] = own[at.ROWS] + 1, y
     own[at.STREAK] = own[at.STREAK] + 1 if refused else 0
     # A repeat, such as a count of zero, says nothing of how far the target moves when it does.
-    telling = not (binary or far or repeated) and own[at.STREAK] < tuning.BURST_ROWS
+    telling = not (binary or far or repeated) and own[at.STREAK] < BURST_ROWS
     if telling:
         share = noise / width**2
         rate = tuning.NOISE_GAIN / (own[at.NOISE_ROWS] + tuning.NOISE_PRIOR)
@@ -178,13 +174,14 @@ def step(
     if refused and not (far or repeated):
         changed = _change_level(own, residual, width, width * cue[at.THRESHOLD])
         if changed != NO_REASON:
-            verdict.status, verdict.reason, verdict.score, refused = LEARNED, changed, 1.0, False
+            judging.adopt(verdict, changed)
+            refused = False
     elif binary and not far:
         curvature = verdict.prediction * (1 - verdict.prediction)
         slope = max(curvature, abs(residual) / tuning.LONGEST_STEP, 1e-9)
         _add(own, cue, terms, deviation + residual / slope, slope, decay)
     elif not (refused or far):
-        weight = tuning.MISFIT / max(size, tuning.MISFIT) / cue[at.SHAPE] ** 2
+        weight = MISFIT / max(size, MISFIT) / cue[at.SHAPE] ** 2
         _add(own, cue, terms, deviation + residual, weight, decay)
     if not refused:
         own[at.STREAK] = own[at.RETURNING] = 0.0

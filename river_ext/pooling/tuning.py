@@ -2,13 +2,11 @@
 
 # A key's deviation
 SLOPES = 16  # Numeric features with a slope for each key. A key's state grows as their square.
-MISFIT = 2.5  # In widths. Rows within count in full.
-CLIPPED_MEAN = 0.978  # Of a Gaussian's square, cut off at that.
+CLIPPED_MEAN = 0.978  # Of a Gaussian's square, cut off at a misfit.
 NOISE_PRIOR = 16.0  # Rows that the fleet's noise counts for, in a key's own.
 NOISE_GAIN = 2.0  # Over that of a running mean, so that a key outgrows it.
 NOISE_MEMORY = 256.0  # Rows. Keeps a noise steady to a few percent.
 LONGEST_STEP = 4.0  # In log-odds. Newton's step after a confident miss has no bound of its own.
-BURST_ROWS = 3  # Two refusals in a row happen by chance.
 PATIENCE = 80  # Refusals in a row that make a new level; a younger key needs as many as it had,
 LEAST_PATIENCE = 4  # and at least these, which also bring the old level back.
 
@@ -20,7 +18,6 @@ FLEET_GAIN = 8.0  # The noise starts with the keys' differences in it, and must 
 LARGEST_SHARE = 9.0  # In variances: three deviations, beyond which a key is broken, not different.
 LONGEST_STRIDE = 2048  # Rows between two estimates, which then take a tenth of the time.
 SHAPE_MEMORY = 64.0  # Rows over which the shared model's widths are averaged.
-QUANTILE_RATE = 0.02  # The interval's step on a miss.
 FAR = 8.0  # In standard deviations. A key's slope is not trusted beyond.
 LOGIT_SPREAD = 1.8  # The noise of a label, in log-odds.
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from river import base
 
+from river_ext.filters.judging import LARGEST
 from river_ext.linear import RobustLinearRegression
 from river_ext.linear.features import as_number
 from river_ext.linear.options import Filter
-from river_ext.linear.state import LARGEST
 from river_ext.verdict import Verdict
 from river_ext.wrappers.rows import Row
 from river_ext.wrappers.wrapper import FilteredModel

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from river import compose, preprocessing
 
+from river_ext.filters.judging import LARGEST
 from river_ext.linear.features import as_number
-from river_ext.linear.state import LARGEST
 
 MAX_CATEGORIES = 32
 MAX_CATEGORICAL_FEATURES = 100

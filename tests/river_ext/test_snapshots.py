@@ -20,7 +20,8 @@ from river_ext import (
     from_dict,
     snapshots,
 )
-from river_ext.linear import effects, tuning
+from river_ext.filters.judging import WARM_UP
+from river_ext.linear import effects
 from tests.river_ext.streams import mae
 
 GOLDEN = Path(__file__).parents[1] / "golden"
@@ -108,7 +109,7 @@ def test_the_newer_models_are_saved_with_what_they_are_named_for():
     model = trained("seasonal")[0]
     assert effects.curves(model)["wind"].in_use and effects.seasons(model)[86_400].in_use
     assert effects.seasons(trained("seasonal_labels")[0])[86_400].in_use
-    assert trained("in_a_contest")[0]._learner.memory.history["trial"][0] > tuning.WARM_UP
+    assert trained("in_a_contest")[0]._learner.memory.history["trial"][0] > WARM_UP
 
 
 def golden_file(version):

@@ -1,0 +1,88 @@
+"""The two forms of any model's snapshot: a description in JSON, and its state as bytes.
+
+Neither form can run code.
+"""
+
+import base64
+import contextlib
+import json
+import zlib
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+LATEST = 3  # Of all models' versions.
+MAX_STATE_BYTES = 256 * 2**20
+
+Opened = tuple[int, Mapping[str, Any], bytes]  # The version, the description and the state.
+
+
+def to_dict(version: int, description: Mapping[str, Any], state: bytes) -> dict[str, Any]:
+    text = base64.b64encode(zlib.compress(state, 1)).decode()
+    return {"version": version, **description, "state": text}
+
+
+def to_bytes(version: int, description: Mapping[str, Any], state: bytes, level: int = 1) -> bytes:
+    """The version, then, through zlib: the description as one line of JSON, and the state."""
+    line = json.dumps(description, separators=(",", ":")).encode()
+    return bytes([version]) + zlib.compress(line + b"\n" + state, level)
+
+
+def open_dict(snapshot: Mapping[str, Any]) -> Opened:
+    state = inflate(base64.b64decode(snapshot["state"], validate=True))
+    return snapshot["version"], snapshot, state
+
+
+def open_bytes(data: bytes) -> Opened:
+    check_version(data[0])
+    line, _, state = inflate(data[1:]).partition(b"\n")
+    return data[0], json.loads(line), state
+
+
+def check_version(version: Any, latest: int = LATEST) -> None:
+    if version not in range(1, latest + 1):
+        raise ValueError(
+            f"the model has format version {version!r}, and this release of beam-robust reads "
+            f"up to version {latest}: upgrade it"
+        )
+
+
+@contextlib.contextmanager
+def reading(snapshot: Any) -> Iterator[None]:
+    """Check a snapshot's version, and turn whatever goes wrong with it into a ValueError."""
+    if not isinstance(snapshot, Mapping) or "version" not in snapshot:
+        raise ValueError("this is not a model snapshot: expected the dict that to_dict() gives")
+    check_version(snapshot["version"])
+    try:
+        yield
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, zlib.error) as error:
+        raise ValueError(f"the snapshot is damaged: {error!r}") from error
+
+
+def inflate(data: bytes) -> bytes:
+    inflater = zlib.decompressobj()
+    inflated = inflater.decompress(data, MAX_STATE_BYTES)
+    if not inflater.eof:
+        raise ValueError(f"its state is cut short, or larger than {MAX_STATE_BYTES:,} bytes")
+    return inflated
+
+
+def require(sound: bool | np.bool_) -> None:
+    """Kernels do not check their indexes, so every stored number that is used as one is checked."""
+    if not sound:
+        raise ValueError("its state does not match its options and features")
+
+
+def to_json(name: Hashable) -> Any:
+    if isinstance(name, tuple):
+        return [to_json(part) for part in name]
+    if isinstance(name, np.generic):
+        name = name.item()
+    if name is None or isinstance(name, str | int | float):
+        return name
+    raise TypeError(f"a snapshot needs feature names that are text or numbers, not {name!r}")
+
+
+def from_json(name: Any) -> Hashable:
+    return tuple(map(from_json, name)) if isinstance(name, list) else name
