@@ -2,6 +2,7 @@ from .cluster.kmeans import KMeansWithOutliers as KMeansWithOutliers
 from .cluster.rolling import RollingKMeansWithOutliers as RollingKMeansWithOutliers
 from .filters import GradientQuantileFilter as GradientQuantileFilter
 from .filters import TopKFilter as TopKFilter
+from .forecasting import RobustForecaster as RobustForecaster
 from .gradient_descent import FilteredGradientDescent as FilteredGradientDescent
 from .linear import RobustLinearRegression as RobustLinearRegression
 from .linear import RobustLogisticRegression as RobustLogisticRegression

@@ -4,14 +4,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from river_ext import envelope, snapshots
+from river_ext.forecasting import RobustForecaster
 from river_ext.linear import RobustLinearRegression, RobustLogisticRegression
 from river_ext.pooling import Deviation, PooledClassifier, PooledRegressor, SharedModel
 
-_POOLED: dict[str, Any] = {
-    kind.__name__: kind for kind in (Deviation, PooledClassifier, PooledRegressor, SharedModel)
+_READERS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (Deviation, PooledClassifier, PooledRegressor, RobustForecaster, SharedModel)
 }
 # The classes that meet `protocol.Model`. A subclass might add anything, and is not among them.
-NATIVE = (RobustLinearRegression, RobustLogisticRegression, Deviation, SharedModel)
+NATIVE = (
+    RobustLinearRegression,
+    RobustLogisticRegression,
+    RobustForecaster,
+    Deviation,
+    SharedModel,
+)
 
 
 def from_dict(snapshot: Mapping[str, Any]) -> Any:
@@ -29,6 +37,6 @@ def from_dict(snapshot: Mapping[str, Any]) -> Any:
         40.0
     """
     with envelope.reading(snapshot):
-        if (kind := _POOLED.get(snapshot["model"])) is not None:
+        if (kind := _READERS.get(snapshot["model"])) is not None:
             return kind.from_dict(snapshot)
     return snapshots.from_dict(snapshot)

@@ -10,9 +10,10 @@ from river import base
 from river_ext.linear.encoding import numbers
 from river_ext.linear.features import as_number
 from river_ext.monitor.incident import Incident
+from river_ext.monitor.judging import is_forecaster
 from river_ext.monitor.state import LABELS, OBSERVATION, RESIDUALS, VALUES
 from river_ext.monitor.tracker import REASONS, Tracker
-from river_ext.verdict import Status, Verdict
+from river_ext.verdict import Status, Verdict, Verdicts
 
 _NO_READING = (Status.UNLABELLED, Status.INVALID)
 
@@ -21,11 +22,17 @@ def what_to_watch(model: Any, has_features: bool) -> int:
     """A record output in a record wind is no news, and labels have no records."""
     if isinstance(model, base.Classifier):
         return LABELS
-    return RESIDUALS if has_features else VALUES
+    return RESIDUALS if has_features and not is_forecaster(model) else VALUES
 
 
 def feed_one(
-    tracker: Tracker, verdict: Verdict, y: Any, time: float, watched: int, learning: bool
+    tracker: Tracker,
+    verdict: Verdict,
+    y: Any,
+    time: float,
+    watched: int,
+    learning: bool,
+    wandering: bool = False,
 ) -> list[Incident]:
     if verdict.status is Status.INVALID:
         return []
@@ -38,12 +45,13 @@ def feed_one(
         reason=verdict.reason,
         watched=watched,
         learning=learning,
+        wandering=wandering,
     )
 
 
 def feed(
     tracker: Tracker,
-    verdicts: Mapping[str, np.ndarray],
+    verdicts: Verdicts | Mapping[str, np.ndarray],
     y: np.ndarray,
     time: np.ndarray,
     watched: int,
@@ -54,7 +62,7 @@ def feed(
 
 
 def observations(
-    verdicts: Mapping[str, np.ndarray],
+    verdicts: Verdicts | Mapping[str, np.ndarray],
     y: np.ndarray,
     time: np.ndarray,
     watched: int,
@@ -65,6 +73,8 @@ def observations(
     seen["time"], seen["score"], seen["rows"] = time, verdicts["score"], 1
     seen["actual"], seen["expected"] = numbers(y), numbers(verdicts["prediction"])
     seen["watched"], seen["learning"] = watched, learning
+    if isinstance(verdicts, Verdicts) and verdicts.wandering is not None:
+        seen["wandering"] = verdicts.wandering
     # Most rows are sound, and only the others need their objects looked at.
     explained = verdicts["reason"].nonzero()[0]
     if len(explained):

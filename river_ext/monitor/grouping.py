@@ -52,6 +52,8 @@ def _watch(state: Record, seen: Record) -> tuple[float, float, float]:
     signals.remember(state, seen.learning)
     if not brief.number or brief.rows > tuning.LASTING:
         signals.clip_to(state, state.signals[VALUE].low, state.signals[VALUE].high)
+    if seen.wandering:  # Only the model knows what is far for such values.
+        return seen.score * state.sensitivity / tuning.GRAVE, 0.0, 0.0
     return sharp, smooth, rough
 
 
@@ -154,11 +156,12 @@ def add_reading(state: Record, seen: Record, position: int, told: np.ndarray) ->
     if state.watched >= VALUES and math.isfinite(seen.actual):
         held = _is_held(state, seen.actual)
         if state.values < tuning.FIRST_ROWS:
-            first_rows.add(state, seen.actual, told)
+            first_rows.add(state, 0.0 if seen.wandering else seen.actual, told)
         else:
             signs = _watch(state, seen)
     _group(state, seen, position, signs, held, told)
+    calm = not (brief.number or seen.wandering)
     if state.troubles[LASTING].number:
         lasting.go_on(state, seen, told)
-    elif signals.has_drifted(state) and alarms.has_rested(state) and not brief.number:
+    elif signals.has_drifted(state) and alarms.has_rested(state) and calm:
         lasting.begin_drift(state, seen, told)

@@ -13,12 +13,19 @@ from river_ext.linear.features import BadRowError
 from river_ext.verdict import Status, Verdict, Verdicts
 
 
+def is_forecaster(model: Any) -> bool:
+    """It takes no features or weights. river's own class for one is slow to import."""
+    return hasattr(model, "forecast")
+
+
 def last_learned(model: Any, learn_until: Any) -> float:
     """Check the option, and give it in Unix seconds."""
     if learn_until is None:
         return math.inf
-    if getattr(model, "lags", 0):
-        raise ValueError("learn_until needs a model with no lags, which would follow any wear")
+    if getattr(model, "lags", 0) or is_forecaster(model):
+        raise ValueError(
+            "learn_until needs a model with no lags, and no forecaster: they would follow any wear"
+        )
     if not hasattr(model, "score_one"):
         raise ValueError(
             f"learn_until needs a model that can judge a row without learning it, and {model} "
@@ -36,6 +43,8 @@ def observe_one(
 ) -> Verdict:
     if not learning:
         return judge_one(model, x, y, t)
+    if is_forecaster(model):
+        return model.observe_one(y, t)
     if t is not None and isinstance(model, RobustLinearModel):
         return model.observe_one(x, y, w, t)
     return model.observe_one(x, y, w)
@@ -59,12 +68,15 @@ def judge_one(model: Any, x: Mapping[Any, Any], y: Any, t: Any) -> Verdict:
 
 def is_columnar(model: Any, learning: np.ndarray) -> bool:
     """Whether `observe_many` can take these rows: those to be learned must come first."""
-    return isinstance(model, RobustLinearModel) and not (learning[1:] > learning[:-1]).any()
+    native = isinstance(model, RobustLinearModel) or is_forecaster(model)
+    return native and not (learning[1:] > learning[:-1]).any()
 
 
 def observe_many(
     model: Any, table: tables.Table, y: np.ndarray, w: Any, t: np.ndarray, learning: np.ndarray
 ) -> Verdicts:
+    if is_forecaster(model):
+        return model.observe_many(y, t)
     batch, split = Batch(model, table, y, tables.read_weights(w, len(y)), t), int(learning.sum())
     batch.observe([model], [split])
     batch.observe([model], [len(y)], learn=False)

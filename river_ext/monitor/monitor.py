@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
-from river_ext import snapshots, tables
+import river_ext
+from river_ext import tables
 from river_ext.linear import times
 from river_ext.linear.features import BadRowError
 from river_ext.monitor import feeding, judging
@@ -29,8 +30,9 @@ class Monitor(base.Base):
     are datetimes if `t` is one, Unix seconds if it is a number, and without it row numbers from 0.
 
     Args:
-        model: A robust linear model, a `FilteredRegressor` or a `FilteredClassifier`. It is not
-            copied, and should be shown rows only through the monitor.
+        model: A robust linear model, a `FilteredRegressor`, a `FilteredClassifier`, or a
+            `RobustForecaster`, which uses no `x` or `w`. It is not copied, and should be shown rows
+            only through the monitor.
         sensitivity: From 0.1 to 10. Above 1 makes alerts more frequent, and below 1 rarer.
         learn_until: Rows after this time are judged and not learned, so that wear shows against a
             healthy period. Their status is `passed` or `filtered`.
@@ -56,8 +58,8 @@ class Monitor(base.Base):
     ) -> None:
         if not (isinstance(model, base.Estimator) and hasattr(model, "observe_many")):
             raise TypeError(
-                "model must be a robust linear model, or a river model inside FilteredRegressor "
-                f"or FilteredClassifier, not {model!r}"
+                "model must be a robust linear model, a RobustForecaster, or a river model inside "
+                f"FilteredRegressor or FilteredClassifier, not {model!r}"
             )
         self.model = model
         self._tracker = Tracker(key, sensitivity)
@@ -99,10 +101,11 @@ class Monitor(base.Base):
         except BadRowError as error:
             return Verdict(math.nan, Status.INVALID, 0.0, str(error)), []
         learning = not time > self._last_learned
+        wandering = getattr(self.model, "wandering", False)
         verdict = judging.observe_one(self.model, x, y, w, t, learning)
         self._like = self._like if t is None else t
         watched = feeding.what_to_watch(self.model, bool(x))
-        told = feeding.feed_one(self._tracker, verdict, y, time, watched, learning)
+        told = feeding.feed_one(self._tracker, verdict, y, time, watched, learning, wandering)
         return verdict, self._dated(told)
 
     def observe_many(
@@ -124,7 +127,7 @@ class Monitor(base.Base):
         if len(dated := t[np.isfinite(seconds)]):
             self._like = dated[-1]
         watched = feeding.what_to_watch(self.model, bool(rows.columns))
-        told = feeding.feed(self._tracker, dict(verdicts), targets, seconds, watched, learning)
+        told = feeding.feed(self._tracker, verdicts, targets, seconds, watched, learning)
         return verdicts, self._dated(told)
 
     def advance(self, t: Any) -> list[Incident]:
@@ -134,7 +137,7 @@ class Monitor(base.Base):
         return self._dated(told)
 
     def to_dict(self) -> dict[str, Any]:
-        """The snapshot of a robust linear model, with one more entry. Pickle any other monitor."""
+        """The model's snapshot, with one more entry. Pickle the monitor of a wrapper."""
         if not hasattr(self.model, "to_dict"):
             raise TypeError(f"{type(self.model).__name__} has no snapshot; pickle the monitor")
         until = None if self.learn_until is None else self._last_learned
@@ -147,7 +150,7 @@ class Monitor(base.Base):
         Raises:
             ValueError: This is no snapshot, it is damaged, or a later release wrote it.
         """
-        monitor = cls(snapshots.from_dict(snapshot))
+        monitor = cls(river_ext.from_dict(snapshot))
         if (saved := snapshot.get("monitor")) is not None:
             monitor._tracker, monitor.learn_until = from_entry(saved)
         return monitor

@@ -34,6 +34,7 @@ OBSERVATION = _record(
     reason="i1",
     watched="i1",
     learning="?",
+    wandering="?",  # the target has no usual level, so its records mean nothing
 )
 RUN = _record(
     address=_INT,  # of a tracker's `STATE`

@@ -108,6 +108,7 @@ class Tracker:
         reason: str | None = None,
         watched: int = SCORES,
         learning: bool = True,
+        wandering: bool = False,
     ) -> list[Incident]:
         """Take one observation. Returns the incidents that became alerts or closed.
 
@@ -123,9 +124,10 @@ class Tracker:
                 taken the trouble for normal, and keeps the incident open until "recovered".
             watched: `VALUES` to keep records of `actual`, `RESIDUALS` of `actual - expected`.
             learning: False once what is normal is settled, so that any drift from it shows.
+            wandering: True while the values have no usual level, and so break no records.
         """
         code = REASONS.get(reason, state.NO_REASON)
-        fields = (time, duration, actual, expected, score, rows, code, watched, learning)
+        fields = (time, duration, actual, expected, score, rows, code, watched, learning, wandering)
         return self.add_many(np.array([fields], OBSERVATION), (feature,))
 
     def add_many(self, observations: np.ndarray, features: _Features) -> list[Incident]:

@@ -27,6 +27,7 @@ SIGNIFICANT = 4.5  # if it is also this many standard deviations from its mean.
 YOUNG = 600.0  # Rows at which the wide margin is twice as wide: noise still sets records then.
 SETTLED = 400  # Rows. With fewer, the margins are wider by the square of the shortfall.
 SMOOTH_ROWS = 300  # With fewer, a first day would break the records of the smooth signals.
+GRAVE = 2.0  # In thresholds. A series with no usual level has no records, and this stands for them.
 QUIET = 50  # Rows with no alarm before the next alert,
 ESCALATION = 4.0  # unless it is this many times further past its margin.
 
