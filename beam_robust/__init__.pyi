@@ -6,6 +6,7 @@ from .clustering.transform import ClusterWithOutliers as ClusterWithOutliers
 from .clustering.transform import ClusterWithOutliersPerKey as ClusterWithOutliersPerKey
 from .fleet.dofn import LearnPerKeyFn as LearnPerKeyFn
 from .fleet.records import Fleet as Fleet
+from .fleet.records import Forecast as Forecast
 from .fleet.records import Late as Late
 from .fleet.records import Outlier as Outlier
 from .fleet.records import Prediction as Prediction

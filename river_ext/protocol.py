@@ -9,6 +9,8 @@ import numpy as np
 from river_ext import tables
 from river_ext.verdict import Verdicts
 
+MAX_HORIZON = 100_000  # Rows of one forecast.
+
 
 class Fields(Protocol):
     """Rows whose fields have names. `notes` has numbers for each, from an earlier step."""
@@ -50,7 +52,8 @@ class Model(Protocol):
 
     A class that is listed in `river_ext.loading` is used as it is. Any other river model is
     pickled, and shown one row at a time. One that predicts from the rows just before has `slack`
-    too: how far that may put it off for a sound row which comes late.
+    too: how far that may put it off for a sound row which comes late. A forecaster has
+    `forecast_table(horizon)`, which gives the columns `t`, `prediction`, `lower` and `upper`.
     """
 
     @property

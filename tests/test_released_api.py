@@ -16,7 +16,10 @@ RELEASED = json.loads((Path(__file__).parent / "golden" / "api_v1.json").read_te
 POINTS = [[i % 2 * 10 + i / 100, i % 3] for i in range(60)]
 
 # Records that only the transforms make have gained fields, as CHANGELOG.md says.
-MADE_FOR_USERS = {"Fleet": ["incidents", "open_alerts"], "Late": ["status", "score", "feature"]}
+MADE_FOR_USERS = {
+    "Fleet": ["incidents", "open_alerts", "forecasts"],
+    "Late": ["status", "score", "feature"],
+}
 
 _FLEET = {"target": "y", "features": ["x"]}
 _BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")

@@ -17,7 +17,7 @@ from ..blocks.block import Block
 from ..blocks.keys import Keys
 from ..keyed.machine import EARLIEST, NEVER, Machine, Step, last_of
 from ..keyed.table import CHUNK_KEYS, Table
-from . import late, models, ordering, outlet
+from . import forecasts, late, models, ordering, outlet
 from .models import Keyed
 from .options import Options
 
@@ -176,11 +176,12 @@ class Learner(Machine):
         """Returns which rows had a sound target."""
         options, rows = self.options, self._rows(block)
         fleet, trackers = zip(*table.live(places), strict=True)
-        columns = dict(type(fleet[0]).observe_together(fleet, stops, rows, learn))
+        verdicts = type(fleet[0]).observe_together(fleet, stops, rows, learn)
+        columns = dict(verdicts)
         if not options.with_interval:
             columns = {n: column for n, column in columns.items() if n not in ("lower", "upper")}
         seconds = times.column(block.seconds())
-        seen = feeding.observations(columns, rows.y, seconds, options.watched, learn)
+        seen = feeding.observations(verdicts, rows.y, seconds, options.watched, learn)
         if options.monitor:
             self._track(table, places, step, trackers, stops, seen, columns["feature"])
         if not step.replayed:
@@ -231,6 +232,11 @@ class Learner(Machine):
         pairs = list(zip((self._name(table.keys[at]) for at in places), snapshots, strict=True))
         step.emit("models", zip(pairs, stamps.tolist(), strict=True), EARLIEST)
         step.counts["snapshots"] += len(pairs)
+        if self.options.horizon is not None:
+            keys, fleet = (key for key, _ in pairs), (each.model for each in table.live(places))
+            forecasts.emit(
+                zip(keys, fleet, learned, stamps.tolist(), strict=True), step, self.options
+            )
 
     def _expiry(self, table: Table, places: Any = slice(None)) -> np.ndarray:
         shown, idle = table["shown"][places], self.options.expire_after

@@ -52,6 +52,7 @@ class Options:
     watched: int
     learn_until: float | None
     group: str | None
+    horizon: int | timedelta | None = None
     asked_at: str | None = None
     new_after: int | None = None
     takes_options: bool = True

@@ -67,6 +67,22 @@ class Late(NamedTuple):
     feature: str | None
 
 
+class Forecast(NamedTuple):
+    """What a key's target is expected to be at a later time.
+
+    Attributes:
+        lower: The lower end of its interval. Both are infinite after a key's first few rows.
+        made_at: The time of the key's latest row. A later forecast replaces an earlier one.
+    """
+
+    key: Any
+    event_time: Timestamp
+    prediction: float
+    lower: float
+    upper: float
+    made_at: Timestamp
+
+
 class Fleet(NamedTuple):
     """The outputs of `LearnPerKey`, all in the global window.
 
@@ -82,6 +98,7 @@ class Fleet(NamedTuple):
         incidents: An `Incident` when one becomes an alert, and when one closes. At the end of
             bounded input, also one for each that is still open and no alert.
         open_alerts: At the end of bounded input, each alert that is still open, as it stands.
+        forecasts: With `horizon`, a key's `Forecast`s each time that its model goes to `models`.
     """
 
     predictions: beam.PCollection
@@ -91,3 +108,4 @@ class Fleet(NamedTuple):
     models: beam.PCollection
     incidents: beam.PCollection
     open_alerts: beam.PCollection
+    forecasts: beam.PCollection

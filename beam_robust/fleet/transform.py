@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import warnings
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -31,14 +32,14 @@ from ..rows import Invalid, column_name
 from ..runners import prevent_lost_rows, refuse_early_timers
 from ..upgrade import handover
 from ..windows import unwindowed
-from . import packing, pooling
+from . import forecasts, packing, pooling
 from .foreign import Foreign, accepts, predicts_labels
 from .learner import Learner
 from .models import Keyed, adapted
 from .options import Moment, Options, Seconds, feature_names, field_names, micros, seconds
-from .records import Fleet, Late, Outlier, Prediction
+from .records import Fleet, Forecast, Late, Outlier, Prediction
 
-_TAGS = ("outliers", "late", "invalid", "models", *incidents.TAGS)
+_TAGS = ("outliers", "late", "invalid", "models", "forecasts", *incidents.TAGS)
 
 
 class LearnPerKey(beam.PTransform):
@@ -63,6 +64,7 @@ class LearnPerKey(beam.PTransform):
             A model whose `observe_one` takes `t` is given each row's event time.
         target: The field to predict. A row without it is predicted and not learned.
         features: The fields to predict it from. One that is absent, None or NaN is missing.
+            A forecaster takes none.
         key: With `time`, the column of keys. Without it, all rows go to one model.
         time: The column of event times. Naming it selects the columnar path, where the input
             and every output but `models` are Arrow record batches.
@@ -84,6 +86,7 @@ class LearnPerKey(beam.PTransform):
             `PooledRegressor`. The name of a field gives each of its values a shared model. Those
             come out in `models` too, under keys that begin with "(shared)".
         carry: Fields, such as an id, to repeat in each of `predictions` as `carried`.
+        horizon: For a `RobustForecaster`, how far its `forecasts` go: rows, or a timedelta.
         shards: On a stream, how many Beam keys the keys share. It is fixed for the life of a job.
         memory: About how many bytes of keys a process keeps. Colder ones are packed or read again.
 
@@ -125,6 +128,7 @@ class LearnPerKey(beam.PTransform):
         as_of: Moment | None = None,
         pool: bool | str = False,
         carry: Sequence[str] = (),
+        horizon: int | timedelta | None = None,
         shards: int = stream.SHARDS,
         memory: int = stream.MEMORY,
     ) -> None:
@@ -179,6 +183,7 @@ class LearnPerKey(beam.PTransform):
             watched=what_to_watch(model, bool(features)),
             learn_until=None if learn_until is None else seconds("learn_until", learn_until),
             group=None if isinstance(pool, bool) else column_name("pool, if not True,", pool),
+            horizon=forecasts.checked_horizon(horizon, model),
         )
         judging.last_learned(model, self._options.learn_until)
         self._as_of = EARLIEST if as_of is None else round(seconds("as_of", as_of) * 1e6)
@@ -253,7 +258,9 @@ class LearnPerKey(beam.PTransform):
             output("late", Late),
             output("invalid", Invalid, packed, *pools),
             output("models", beam.typehints.KV[Any, self._model_type or Any], *pools),
-            *(output(tag, Incident) for tag in incidents.TAGS),
+            output("incidents", Incident),
+            output("open_alerts", Incident),
+            output("forecasts", Forecast),
         )
 
     def _check_schema(self, element_type: Any) -> None:
@@ -277,6 +284,8 @@ def _check_model(model: Any, features: Sequence[str], with_interval: bool) -> No
             "model must be a river regressor or classifier, such as "
             f"RobustLinearRegression(), not {model!r}"
         )
+    if features and judging.is_forecaster(model):
+        raise ValueError(f"{name} uses no features; for {list(features)}, take a regressor")
     curves = getattr(model, "curves", None) if adapted(model) is model else None
     if curves and curves != "auto" and (unknown := [n for n in curves if n not in features]):
         raise ValueError(

@@ -28,7 +28,7 @@ class _Served:
 
     def __init__(self, model: Any, snapshot: Mapping[str, Any]) -> None:
         self.model = model
-        self._is_category = {name: text is not None for name, text in snapshot["features"]}
+        self._is_category = {name: text is not None for name, text in snapshot.get("features", ())}
 
     def predict(self, fields: Mapping[str, Any], t: Any, more: Mapping[Any, Any]) -> float:
         x = {name: fields[name] for name in self._is_category if name in fields}

@@ -13,7 +13,7 @@ providers:
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Optional
 
 import apache_beam as beam
@@ -29,10 +29,11 @@ from .schemas import input_type, record_fields, with_schema
 __all__ = ["cluster_with_outliers", "learn_per_key"]
 
 _ONLY_KEY = "all"
-_MODELS = ("RobustLinearRegression", "RobustLogisticRegression")
+_MODELS = ("RobustLinearRegression", "RobustLogisticRegression", "RobustForecaster")
 _Text, _Number = Optional[str], Optional[float]
 _ROW = {"key": _Text, "event_time": _Text}
 _SAVED = {"key": str, "snapshot": str}
+_FORECAST = record_fields(beam_robust.Forecast)
 _INCIDENT = record_fields(river_ext.Incident)
 _FAR_ROW = record_fields(beam_robust.Assignment, "outlier", "row") | {
     "cluster": Optional[int],
@@ -54,7 +55,7 @@ def learn_per_key(
     """Runs one robust model for each key, in the order of the rows' timestamps.
 
     The outputs are `predictions`, `outliers`, `late`, `invalid`, `models`, `incidents` and
-    `open_alerts`.
+    `open_alerts`, and with a `horizon` also `forecasts`.
 
     Args:
         target: The field to predict.
@@ -63,11 +64,14 @@ def learn_per_key(
         model: Its `type`, RobustLinearRegression by default, and the `config` to make it with.
         warm_start: Where an earlier run's `models` were written.
         **options: Other options of `LearnPerKey`, with durations in seconds and times in ISO 8601.
+            `horizon` is a number of rows, or such as `{hours: 48}`.
     """
     _refuse_time(options)
     for name in ("learn_until", "as_of"):
         if isinstance(options.get(name), str):
             options[name] = datetime.fromisoformat(options[name])
+    if isinstance(options.get("horizon"), Mapping):
+        options["horizon"] = timedelta(**options["horizon"])
     saved = None
     if warm_start is not None:
         paths = rows.pipeline | "WarmStart" >> beam.Create([warm_start])
@@ -91,6 +95,7 @@ def learn_per_key(
         invalid=(invalid, _ROW | {"reason": str} | row),
         models=(models, _SAVED),
         **_incidents(fleet),
+        **({"forecasts": (fleet.forecasts, _FORECAST)} if options.get("horizon") else {}),
     )
 
 

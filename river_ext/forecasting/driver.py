@@ -66,12 +66,13 @@ def observe_many(
 
 def _run(models: Sequence[Series], addresses: np.ndarray, *rows: Any) -> None:
     """One kernel call serves all the models, but for each time that one must grow."""
-    run, start, slot = kernels.observe_rows(addresses, *rows, 0, 0)
+    kernel: Any = kernels.observe_rows
+    run, start, slot = kernel(addresses, *rows, 0, 0)
     while run < len(models):
         model = models[run]
         model._state = memory.grown(model._state, slot)
         addresses[run] = model._state.address
-        run, start, slot = kernels.observe_rows(addresses, *rows, run, start)
+        run, start, slot = kernel(addresses, *rows, run, start)
 
 
 def problem(y: Any, t: Any) -> str:

@@ -15,10 +15,8 @@ from river_ext.forecasting import driver, memory, outlook
 from river_ext.linear import times
 from river_ext.linear.features import BadRowError
 from river_ext.linear.options import Filter, budget_of, checked_filter, filter_from
-from river_ext.protocol import Rows
-from river_ext.verdict import REASONS, STATUSES, Status, Verdict, Verdicts, bounds
-
-MAX_HORIZON = 100_000
+from river_ext.protocol import MAX_HORIZON, Rows
+from river_ext.verdict import REASONS, STATUSES, Status, Verdict, Verdicts, bounds, interval
 
 
 class _Options(NamedTuple):
@@ -95,6 +93,14 @@ class RobustForecaster(Forecaster):
     def score_one(self, y: Any, t: Any = None) -> float:
         """The row's size over the filter's threshold, as in its `Verdict`. Changes nothing."""
         return driver.observe_one(self, y, t, False)["score"].item()
+
+    def predict_one(self, x: Any = None, t: Any = None, with_interval: bool = False) -> Any:
+        """What a verdict on a row at `t`, or on the next row, would predict. Changes nothing.
+
+        `with_interval` gives river's `Interval` instead. `forecast` does better many rows ahead.
+        """
+        found = driver.observe_one(self, None, t, False)
+        return interval(found) if with_interval else found["prediction"].item()
 
     def learn_many(self, y: Any, t: Any = None) -> None:
         """`observe_many` without the verdicts: bad rows are skipped."""

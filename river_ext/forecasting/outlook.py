@@ -144,7 +144,7 @@ def _extend(
     """The values and scales so many steps after the end of a series with gaps."""
     known = np.flatnonzero(~np.isnan(series))
     if not len(known):
-        return np.full((2, len(steps)), math.nan)
+        return steps * math.nan, steps * math.nan
     # What came before a long outage says little of now.
     outages = np.flatnonzero(np.diff(known) > max(len(series) // 4, *periods, 0))
     known = known[outages[-1] + 1 :] if len(outages) else known

@@ -50,7 +50,7 @@ def _distance(a: np.ndarray, b: np.ndarray) -> float:
     total = np.float32(0)
     for index in range(len(a)):
         total += (a[index] - b[index]) * (a[index] - b[index])
-    return total / len(a)
+    return float(total) / len(a)
 
 
 @part

@@ -15,7 +15,7 @@ from river_ext.verdict import Status, Verdict, Verdicts
 
 def is_forecaster(model: Any) -> bool:
     """It takes no features or weights. river's own class for one is slow to import."""
-    return hasattr(model, "forecast")
+    return hasattr(model, "forecast_table")
 
 
 def last_learned(model: Any, learn_until: Any) -> float:

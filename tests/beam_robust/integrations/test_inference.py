@@ -11,7 +11,7 @@ from apache_beam.utils.timestamp import Timestamp
 from beam_robust.cli.writing.formats import WRITERS
 from beam_robust.integrations.inference import SnapshotModelHandler
 from beam_robust.integrations.saved_models import read_snapshots
-from river_ext import RobustLinearRegression, RobustLogisticRegression
+from river_ext import RobustForecaster, RobustLinearRegression, RobustLogisticRegression
 from tests.beam_robust.integrations.turbines import START, observe, readings
 from tests.beam_robust.runners import run
 
@@ -147,3 +147,11 @@ def test_what_is_not_a_model_is_named(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     with pytest.raises(ValueError, match=message):
         SnapshotModelHandler(tmp_path).load_model()
+
+
+def test_a_forecaster_predicts_for_the_rows_time(tmp_path):
+    model = RobustForecaster()
+    model.learn_many([hour % 24 for hour in range(240)], [3600 * hour for hour in range(240)])
+    path = save(tmp_path / "models.csv", {"a": model})
+    found = serve(path, {"at": 3600 * 245}, {"at": 3600 * 260}, time="at")
+    assert [verdict.prediction for verdict in found] == pytest.approx([5, 20], abs=0.5)

@@ -1,4 +1,5 @@
 import json
+from datetime import timedelta
 from pathlib import Path
 
 import apache_beam as beam
@@ -8,7 +9,7 @@ import pytest
 from apache_beam.yaml import main, yaml_provider
 from apache_beam.yaml.yaml_transform import YamlTransform
 
-from river_ext import RobustLinearRegression, RobustLogisticRegression, TopKFilter
+from river_ext import RobustForecaster, RobustLinearRegression, RobustLogisticRegression, TopKFilter
 from tests.beam_robust.fleet.streams import bare
 from tests.beam_robust.integrations.turbines import FEATURES, GLITCH, observe, readings
 from tests.beam_robust.runners import run
@@ -155,3 +156,12 @@ def test_keys_are_clustered_apart_and_become_text():
 def test_mistakes_are_named_before_the_job_runs(config, message):
     with pytest.raises(ValueError, match=message):
         apply("LearnPerKey", LEARN | config, readings("a", n=2))
+
+
+def test_a_forecaster_gives_forecasts():
+    rows, model = readings("a", 3), RobustForecaster()
+    for row in rows:
+        model.learn_one(row["power"], t=row["time"])
+    config = {"features": [], "model": {"type": "RobustForecaster"}, "horizon": {"hours": 2}}
+    out = apply("LearnPerKey", LEARN | config, rows)
+    assert by_time(out.forecasts) == model.forecast(timedelta(hours=2)) != []
