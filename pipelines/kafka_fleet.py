@@ -66,7 +66,7 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
         "anomalies": report.outliers,
         "unclustered": report.invalid,
     }
-    del outputs["open_alerts"]  # A stream has none.
+    del outputs["open_alerts"], outputs["forecasts"]  # This job has none.
     unsent = [
         records | f"Write {name}" >> WriteJsonToKafka(args.servers, f"{args.topic}.{name}")
         for name, records in outputs.items()
