@@ -158,7 +158,7 @@ class LearnPerKey(beam.PTransform):
         if pool is not False:
             check_poolable(model)
             self._shared_template = Keyed(SharedModel(template)).to_bytes()
-            template = Deviation.like(template._learner.options)
+            template = Deviation.like(template)
         self._options = Options(
             template=Keyed(template).to_bytes(),
             model_name=str(model),

@@ -144,7 +144,7 @@ class Batch:
         if self._relabelled and abs(self._labels[None][0][index]) <= LARGEST:
             y, w = (column[index] for column in self._labels[None][:2])
         x = self._table[index]
-        verdict = model._judge_one(x, y, t) if mode == JUDGE else model.observe_one(x, y, w, t)
+        verdict = model.judge_one(x, y, t) if mode == JUDGE else model.observe_one(x, y, w, t)
         self._by_hand[index] = verdict
         self.found[index] = model._learner.found[0]
         if verdict.status is Status.INVALID:

@@ -98,16 +98,24 @@ def _takes_over(state: State, loss: float) -> int:
         warm_up.add_row(state, new, old)
         return NO_REASON
     lead = min(loss - show(state, new, True) - tuning.HANDICAP, tuning.ROW_EVIDENCE)
-    new.summary.evidence += max(lead, -tuning.PROOF / tuning.RETURN_ROWS)
+    # It cannot be blamed much for the errors that only it has told from the noise.
+    sharper = tuning.SHARPER * new.summary.noise < old.summary.noise
+    sifts = sharper and new.summary.misfits > tuning.SPOILED
+    most = tuning.ROW_EVIDENCE / 2 if sifts else tuning.PROOF / tuning.RETURN_ROWS
+    new.summary.evidence += max(lead, -most)
     won = history.trial >= tuning.PATIENCE and new.summary.evidence > tuning.PROOF
     if won and new.summary.run == 0:
         if history.parked_for == 0 or old.summary.rows > fit_at(state.fits[PARKED]).summary.rows:
             _swap(state, CURRENT, PARKED)
         _swap(state, CURRENT, CHALLENGER)
-        history.parked_for = tuning.PARKED_ROWS
+        history.parked_for = tuning.PARKED_ROWS * (not sifts)
         return LEVEL_SHIFT
-    hopeless = new.summary.evidence < -tuning.PROOF or new.summary.run > tuning.RETURN_ROWS
-    if hopeless or history.trial > tuning.LONGEST_TRIAL:
+    hopeless = new.summary.evidence < -tuning.PROOF or new.summary.run > tuning.RETURN_ROWS * (
+        1 + sifts
+    )
+    calm = history.unrest < tuning.UNREST / 2 and old.summary.shrunk_for == 0
+    needless = calm and not sharper and learning.is_too_even(state, old)
+    if hopeless or needless or history.trial > tuning.LONGEST_TRIAL:
         history.trial = 0
     return NO_REASON
 

@@ -106,8 +106,15 @@ def _absorb(state: State, fit: Fit, rate: float) -> None:
 
 
 @part
+def is_too_even(state: State, fit: Fit) -> bool:
+    """A young fit with no misfits at all may have taken many errors for noise."""
+    young = fit.summary.rows < tuning.SUSPICIOUS and not state.settings.binary
+    return young and 4 * fit.summary.misfits < tuning.LEAST_MISFITS
+
+
+@part
 def _tidy(state: State, fit: Fit) -> bool:
-    """What needs doing only now and then. Returns whether a column's scale is out of date."""
+    """What needs doing only now and then. Returns whether some scale may be too wide."""
     summary, shrunk = fit.summary, False
     for entry in state.entries[: state.row.length]:
         column = fit.columns[entry.slot]
@@ -119,7 +126,7 @@ def _tidy(state: State, fit: Fit) -> bool:
         if bend.period == 0 and (shape.count < bend.capacity or profile.in_use(shape)):
             profile.refine(bend, shape, fit, 1.0 if place == NOISE else summary.noise)
     summary.shrunk_for = summary.shrunk_for + WARM_UP if shrunk else 0
-    return 3 * summary.shrunk_for > min(summary.rows, REPEAT_MEMORY)
+    return is_too_even(state, fit) or 3 * summary.shrunk_for > min(summary.rows, REPEAT_MEMORY)
 
 
 @part
@@ -132,7 +139,8 @@ def update(state: State, fit: Fit) -> bool:
     evidence, profiled = scoring.is_evidence(state, fit), len(fit.shapes) > NOISE + 1
     summary.run = summary.run + 1 if score.size > MISFIT else 0
     if binary or (evidence and summary.run <= 1):
-        _play_filters(state, fit)
+        if not (state.row.repeated and score.size < 1):  # The budget is a share of the moves.
+            _play_filters(state, fit)
         rate = 1 / min(summary.rows, tuning.MEMORY)
         summary.misfits += rate * ((summary.run == 1) - summary.misfits + TINY)
     if score.remoteness > 1:
@@ -148,10 +156,13 @@ def update(state: State, fit: Fit) -> bool:
         doubt.loosen_weights(state, fit)
     residual, weight = as_least_squares(state)
     if not binary:
-        if summary.run > 1:
-            weight /= summary.run**2  # So a whole run counts as under two rows.
+        tailed, run = noise.has_real_tail(state, fit), float(summary.run)
+        if tailed and run > 1:  # Such misfits come in short runs by chance.
+            run -= math.log(tuning.LEAST_MISFITS) / math.log(min(summary.misfits, 0.5)) - 1
+        if run > 1:
+            weight /= run**2  # So a whole run counts as under two rows.
         noise.track(state, fit, weight, evidence)
-        if score.size > MISFIT:
+        if score.size > MISFIT and not tailed:
             weight *= (MISFIT / score.size) ** 2
     weight, curved = weight * _sample_weight(fit, state.row.weight), False
     if profiled:
@@ -160,7 +171,8 @@ def update(state: State, fit: Fit) -> bool:
     solvers.step(state, fit, residual, weight)
     if evidence and not binary and not curved:  # A curve's knots follow the level where it moved.
         _follow_level(state, fit)
-    if not (summary.mature and score.usual):
+    negative = state.entries[TARGET].value < 0 and fit.columns[TARGET].low >= 0
+    if negative or not (summary.mature and score.usual):
         _absorb(state, fit, 1 / tuning.MEMORY)
     elif scoring.is_sampled(fit):
         _absorb(state, fit, tuning.SAMPLING / tuning.MEMORY)

@@ -19,7 +19,7 @@ class RobustLogisticRegression(RobustLinearModel, base.MiniBatchClassifier):
     """Binary classification that needs no scaler and no tuning, and that bad rows cannot ruin.
 
     Labels are True and False, or 1 and 0. A row is judged by its features alone, so a rare class
-    is no outlier. For more classes, use river's `multiclass.OneVsRestClassifier`.
+    is no outlier. For more classes, use `RobustMulticlassClassifier`.
 
     The options are those of `RobustLinearRegression`. Curves and seasons add to the log-odds.
 
@@ -31,7 +31,7 @@ class RobustLogisticRegression(RobustLinearModel, base.MiniBatchClassifier):
         >>> from river import datasets, evaluate, metrics
         >>> model = RobustLogisticRegression()
         >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
-        Accuracy: 90.00%
+        Accuracy: 89.92%
     """
 
     def __init__(

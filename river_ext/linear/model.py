@@ -81,8 +81,8 @@ class RobustLinearModel(base.Estimator):
         except BadRowError as error:
             return Verdict(math.nan, Status.INVALID, 0.0, str(error), error.feature)
 
-    def _judge_one(self, x: Mapping[Any, Any], y: Any, t: Any) -> Verdict:
-        """The same, and nothing is learned."""
+    def judge_one(self, x: Mapping[Any, Any], y: Any, t: Any = None) -> Verdict:
+        """The verdict that `observe_one` would give, short of a change. Changes nothing."""
         try:
             return self._learner.judge(x, self._target(y), t)[0]
         except BadRowError as error:
@@ -94,7 +94,7 @@ class RobustLinearModel(base.Estimator):
         Raises:
             TypeError: The row would be `invalid`.
         """
-        verdict = self._judge_one(x, y, t)
+        verdict = self.judge_one(x, y, t)
         if verdict.status is Status.INVALID:
             raise BadRowError(str(verdict.reason), verdict.feature)
         return verdict.score

@@ -4,8 +4,18 @@ import math
 
 from river_ext._numba import part
 from river_ext.filters import judging
+from river_ext.filters.judging import MISFIT
 from river_ext.linear import profile, scoring, tuning
 from river_ext.linear.state import NOISE, TARGET, Fit, State
+
+
+@part(inline=True)
+def has_real_tail(state: State, fit: Fit) -> bool:
+    """Whether the noise reaches far, and thins out on the way. Errors lie apart from the noise."""
+    target, size = fit.columns[TARGET], state.score.size
+    if size > MISFIT and fit.summary.run == 1:
+        target.testimony += ((size > tuning.APART) - target.testimony) / tuning.UNREST_MEMORY
+    return fit.summary.threshold > tuning.LONG_TAIL and target.testimony < tuning.MOSTLY_APART
 
 
 @part(inline=True)

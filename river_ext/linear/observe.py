@@ -35,7 +35,7 @@ def _give_verdict(state: State, fit: Fit, verdict: Record) -> None:
     verdict.prediction = score.prediction
     if state.settings.binary:
         verdict.prediction = scoring.sigmoid(score.prediction)
-    verdict.reach, verdict.floor = score.reach, -math.inf
+    verdict.reach, verdict.floor = score.reach, scoring.floor(state, fit)
     verdict.reason, verdict.slot, verdict.score = NO_REASON, TARGET, 0.0
     unusable = abs(target) > LARGEST or math.isinf(row.time) or not 0 <= row.weight <= LARGEST
     if unusable or not score.valid:

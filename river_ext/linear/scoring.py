@@ -19,6 +19,12 @@ from river_ext.linear.state import FIRST_MOVE, MISSING, NOISE, SUSPECT, TARGET, 
 STAND_INS, READINGS, AS_GIVEN = range(3)  # What the row's lags are filled with.
 
 
+@part(inline=True)
+def _recurs(state: State, column: Record, value: float) -> bool:
+    """A far value that comes back between sound rows may be a setting, such as a long route."""
+    return value == column.last_far and state.history.streak == 0 and not state.settings.binary
+
+
 @part
 def _read_unusual(state: State, fit: Fit, entry: Record, trusting: bool) -> None:
     """Decide on the use of a value that is missing, or outside its column's range."""
@@ -29,7 +35,9 @@ def _read_unusual(state: State, fit: Fit, entry: Record, trusting: bool) -> None
         entry.use, entry.deviation = MISSING, 0.0
         return
     distance = columns.remoteness(column, entry.value)
-    if distance > (tuning.ABSURD if trusting else fit.summary.far_threshold):
+    believable = math.inf if _recurs(state, column, entry.value) else tuning.ABSURD
+    # No target bears out a far lag, since the rows of a fault explain one another.
+    if distance > (believable if trusting and not is_lag else fit.summary.far_threshold):
         if distance <= tuning.ABSURD and entry.value != column.last_far:
             score.prediction += column.weight * entry.deviation
         entry.use, entry.deviation = MISSING if is_lag else SUSPECT, 0.0
@@ -39,6 +47,19 @@ def _read_unusual(state: State, fit: Fit, entry: Record, trusting: bool) -> None
         score.remoteness, score.furthest = distance, TARGET
         while state.entries[score.furthest].slot != entry.slot:
             score.furthest += 1
+
+
+@part(inline=True)
+def _flattening(variance: float) -> float:
+    """Log-odds that are this uncertain give the probability of so many times smaller ones."""
+    return math.sqrt(1 + math.pi * variance / 8)
+
+
+@part(inline=True)
+def floor(state: State, fit: Fit) -> float:
+    """Zero, for a target that has never been below it."""
+    target = fit.columns[TARGET]
+    return 0.0 if target.low >= 0 and target.count and not state.settings.binary else -math.inf
 
 
 @part(inline=True)
@@ -73,9 +94,13 @@ def predict(state: State, fit: Fit, lags: int, trusting: bool) -> None:
             margin += bend.value if profile.in_use(fit.shapes[place]) else 0.0
             score.knot_doubt += profile.doubt(bend, fit.knots)
     score.margin, score.doubt, score.usual = margin, doubt, usual
+    score.extrapolated = score.prediction
     score.prediction += margin
-    if fit.summary.rows < WARM_UP and not state.settings.binary:
+    if state.settings.binary and fit.summary.rows < tuning.UNSURE * state.settings.width:
+        score.prediction /= _flattening(solvers.leverage(state, fit))
+    elif fit.summary.rows < WARM_UP and not state.settings.binary:
         score.prediction = columns.bounded(fit.columns[TARGET], score.prediction)
+    score.prediction = max(score.prediction, floor(state, fit))
 
 
 @part(inline=True)
@@ -94,7 +119,7 @@ def shapes_noise(fit: Fit) -> bool:
 def first_move_variance(state: State, fit: Fit) -> float:
     """How far a feature may move the prediction when it first moves, over the noise's variance."""
     if state.settings.binary:
-        return 1 / tuning.LABEL_RIDGE
+        return tuning.LOGIT_VARIANCE
     effect = tuning.FIRST_EFFECT * columns.spread(fit.columns[TARGET]) / state.score.noise
     return min(max(effect * effect, 1 / tuning.RIDGE), 1e8)
 
@@ -137,8 +162,7 @@ def measure(state: State, fit: Fit, lags: int, trusting: bool) -> None:
     if state.row.novel or not score.usual:
         _widen(state, fit)
     if state.settings.binary:
-        # Flattening the margin by its uncertainty keeps early rows from being taken too seriously.
-        score.noise = math.sqrt(1 + math.pi * (score.leverage + score.doubt) / 8)
+        score.noise = _flattening(score.leverage + score.doubt)
         chance = sigmoid(score.margin / score.noise)
         score.residual, score.width = target - chance, math.sqrt(max(chance * (1 - chance), 1e-9))
     else:
@@ -184,6 +208,15 @@ def _try_trusting(state: State, fit: Fit, lags: int) -> None:
             return
 
 
+@part
+def _judge_without_lags(state: State, fit: Fit) -> None:
+    """Its own lags would explain any held value, so it must also be a usual one."""
+    score, target, value = state.score, fit.columns[TARGET], state.entries[TARGET].value
+    if value == state.history.last and target.variance > TINY:
+        size = abs(value - target.mean) / math.sqrt(target.variance)
+        score.size = max(score.size, score.limit * size / MISFIT * (size > MISFIT))
+
+
 @part(inline=True)
 def judge(state: State, fit: Fit, lags: int) -> None:
     """Score the row: a suspect value is left out, unless only it explains the target."""
@@ -191,7 +224,11 @@ def judge(state: State, fit: Fit, lags: int) -> None:
     measure(state, fit, lags, False)
     score.limit, score.trusting = summary.threshold, False
     score.reach = score.width * summary.quantile if summary.rows else math.inf
-    far = summary.far_threshold < score.remoteness <= tuning.ABSURD
+    score.reach += abs(score.extrapolated)  # Whether a far value is real is not known yet.
+    far = summary.far_threshold < score.remoteness
+    if score.remoteness > tuning.ABSURD:
+        furthest = state.entries[score.furthest]
+        far = _recurs(state, fit.columns[furthest.slot], furthest.value)
     if state.settings.binary:
         score.limit = math.inf  # A rare label is no outlier, and it takes many to bear a value out.
         testimony = fit.columns[state.entries[score.furthest].slot].testimony
@@ -201,6 +238,8 @@ def judge(state: State, fit: Fit, lags: int) -> None:
         if not is_evidence(state, fit):  # A stuck value gets no benefit of the doubt.
             limit = MISFIT if summary.run > 0 else score.limit
             score.limit = limit / math.sqrt(1 + score.knot_doubt)
+            if state.lags.shape[1] and state.history.held >= tuning.HELD_ROWS:
+                _judge_without_lags(state, fit)
     else:
         unexplained = score.size > score.limit and (far or _has_stand_ins(state))
     if unexplained:

@@ -14,11 +14,11 @@ from river_ext.linear.state import ADAGRAD, NEWTON, TARGET, Fit, State
 @part
 def prior(state: State, fit: Fit, slot: int) -> float:
     """A ridge on standardised features. A feature that has never moved has nothing to learn."""
-    ridge = tuning.LABEL_RIDGE if state.settings.binary else tuning.RIDGE
+    binary, width = state.settings.binary, state.settings.width
     if slot == TARGET:
-        return 10.0 if state.settings.binary else 1000.0
-    size = spread(fit.columns[slot])
-    ridge = max(ridge, tuning.RIDGE_PER_WEIGHT * state.settings.width)
+        return tuning.LOGIT_VARIANCE if binary else 1000.0
+    size, ridge = spread(fit.columns[slot]), max(tuning.RIDGE, tuning.RIDGE_PER_WEIGHT * width)
+    ridge = width / tuning.LOGIT_VARIANCE if binary else ridge
     return 1 / (ridge * size * size) if size > 0 else 0.0
 
 
@@ -85,6 +85,8 @@ def _first_order_step(state: State, fit: Fit, residual: float, weight: float) ->
     settings, columns, row = state.settings, fit.columns, state.entries[: state.row.length]
     adaptive, pull = settings.solver == ADAGRAD, weight * residual
     unit = tuning.LOGIT_SPREAD if settings.binary else spread(columns[TARGET])
+    if settings.binary and adaptive:  # Each weight's first step is whole, and they add up.
+        unit /= max(math.sqrt(len(row)) / 2, 1.0)
     keep = 1 - math.log(2) / settings.half_life
     response = 0.0  # How far the prediction would move for each unit of pull.
     for entry in row:

@@ -67,7 +67,7 @@ COLUMN = record(
     recent_high="f8",
     count="i8",  # values learned
     last_far="f8",  # the latest suspect value
-    testimony="f8",  # evidence that suspect values go with one label
+    testimony="f8",  # that far values go with one label; the target's: its misfits that lie apart
     gradients="f8",  # their sum of squares, for the first-order solvers
     born="i8",  # the fit's row count when it was first named
     named="i2",  # rows that named it, counted while it is young
@@ -110,6 +110,7 @@ PROFILE = record(
 )
 SCORE = record(
     prediction="f8",  # a number, or log-odds; made with no look at the target
+    extrapolated="f8",  # its part from far values
     margin="f8",  # the same, from the values that were used
     residual="f8",  # for a label, from its probability
     noise="f8",  # at this prediction

@@ -12,6 +12,11 @@ SHRUNK = 30.0  # Rows that span 1/30 of the deviation show that it was set by ju
 FIRST_EFFECT = 4.0  # In deviations of the target: what a feature's first move may do to it.
 HELD_ROWS = 4  # Rounded values often repeat once or twice. After this many, one is held.
 
+# A tail of the noise, whose rows count in full
+LONG_TAIL = 6.0  # In widths. The threshold of Gaussian noise stays under it.
+APART = 4.0  # In widths. About half of a lognormal's misfits lie beyond,
+MOSTLY_APART = 0.75  # and if more than this share do, they are errors.
+
 # Doubt
 FEW_ROWS = 5.0  # A weight that rests on fewer is doubted when its rows are refused,
 DOUBT_GROWTH = 9.0  # and each refusal triples the room that the next such row gets.
@@ -23,8 +28,9 @@ ODDS = 1.5  # For each knot of a profile, so that chance seldom doubles the vari
 # Learning
 FREEDOM = 5.0  # The degrees of freedom that it takes to tell an outlier from the others.
 RIDGE = 0.1  # In rows, on standardised features: it only keeps twin features apart.
-LABEL_RIDGE = 0.5  # The same for labels, which say less.
 RIDGE_PER_WEIGHT = 1 / 60  # More of it, once there are too many weights for the warm-up to fit.
+LOGIT_VARIANCE = 3.0  # The prior of the log-odds: for the intercept, and for all weights together.
+UNSURE = 10  # Rows for each weight, until which a probability allows for the weights' variance.
 WIND_UP = 10.0  # In priors: how far forgetting may loosen a weight that no row informs.
 LEVEL_MEMORY = 32.0  # Rows over which the residuals' signs are averaged. Beyond the limit,
 LEVEL_LIMIT = 0.55  # over four standard deviations of that average, the level has moved,
@@ -54,6 +60,9 @@ PROOF = 15.0  # The log-likelihood ratio that changes the fit in charge.
 ROW_EVIDENCE = 0.5  # The most that one row gives a challenger, so that it must win most rows.
 RETURN_ROWS = 4.0  # The fewest rows that bring a parked fit back, or end a challenger.
 HANDICAP = 0.1  # Taken from each row's evidence, so that an equal fit never wins by chance.
+SHARPER = 3.0  # A challenger with so much less noise,
+SPOILED = 0.12  # and this share of rows that begin a run of misfits, has told errors from noise.
+SUSPICIOUS = 1024  # Rows for which a fit with no misfits at all is challenged.
 COARSE = 10.0  # A fit whose feature spreads this much wider than its rival's has learned junk.
 INHERITANCE = 0.2  # The log-likelihood per row that a challenger may lose by inheriting.
 PARKED_ROWS = 5000  # After these the old fit is dropped, with its cost in time and bytes.

@@ -53,8 +53,8 @@ def _recall(state: State, fit: Fit, index: int) -> float:
     for entry in state.entries[: header.length]:
         if entry.use >= SUSPECT:
             weight = 1e-3  # No weight is known yet to say what it hides.
-    usual = fit.summary.usual_weight
-    return weight * (header.dropped == 0) * min(header.weight / usual, tuning.HEAVIEST)
+    counted = min(header.weight, 2 * fit.summary.heaviest) / fit.summary.usual_weight
+    return weight * (header.dropped == 0) * counted
 
 
 @part
@@ -161,7 +161,9 @@ def add_row(state: State, fit: Fit, parent: Fit) -> None:
         return
     for index in range(rows):
         state.sample[index] = state.headers[index].weight
-    summary.usual_weight = summary.heaviest = judging.median(state.sample, rows)
+    usual = summary.usual_weight = judging.median(state.sample, rows)
+    # As in the filter, one row alone cannot set what is heavy.
+    summary.heaviest = min(state.sample[max(rows - 2, 0)], tuning.HEAVIEST * usual / 2)
     begin(fit, history.rows - rows)
     loss = _solve(state, fit, parent, False)
     if challenging and not _solve(state, fit, parent, True) < loss + tuning.INHERITANCE:

@@ -45,15 +45,15 @@ def observe_one(
         return judge_one(model, x, y, t)
     if is_forecaster(model):
         return model.observe_one(y, t)
-    if t is not None and isinstance(model, RobustLinearModel):
+    if t is not None and hasattr(model, "judge_one"):
         return model.observe_one(x, y, w, t)
     return model.observe_one(x, y, w)
 
 
 def judge_one(model: Any, x: Mapping[Any, Any], y: Any, t: Any) -> Verdict:
     """Changes nothing. A wrapped model's verdict names no feature."""
-    if isinstance(model, RobustLinearModel):
-        verdict = model._judge_one(x, y, t)
+    if hasattr(model, "judge_one"):
+        verdict = model.judge_one(x, y, t)
     else:
         verdict = model.observe_one(x, None)
         try:

@@ -5,9 +5,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from river import base
 
 from river_ext.filters.judging import VERDICT
-from river_ext.linear.options import Options
+from river_ext.linear import RobustLinearModel
 from river_ext.linear.storage import VERSION, check_version
 from river_ext.pooling import shrinkage, state
 from river_ext.protocol import Rows
@@ -24,8 +25,8 @@ class Deviation:
         self._own = np.zeros(state.SUMS)
 
     @classmethod
-    def like(cls, options: Options) -> Self:
-        return cls(options.binary, decay_of(options))
+    def like(cls, model: RobustLinearModel) -> Self:
+        return cls(isinstance(model, base.Classifier), decay_of(model))
 
     @property
     def n_seen(self) -> int:
@@ -95,8 +96,8 @@ class Deviation:
         return cls.from_bytes(base64.b64decode(snapshot["state"], validate=True))
 
 
-def decay_of(options: Options) -> float:
-    return 0.5 ** (1 / options.half_life)
+def decay_of(model: RobustLinearModel) -> float:
+    return 0.5 ** (1 / model.half_life)
 
 
 def verdicts_of(found: np.ndarray, names: Sequence[Hashable]) -> Verdicts:

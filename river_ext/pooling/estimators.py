@@ -10,7 +10,7 @@ from river import base
 
 from river_ext import envelope, snapshots
 from river_ext.filters.judging import VERDICT
-from river_ext.linear import RobustLinearRegression, RobustLogisticRegression
+from river_ext.linear import RobustLinearRegression, RobustLogisticRegression, readout
 from river_ext.linear.features import BadRowError
 from river_ext.linear.storage import VERSION
 from river_ext.pooling.deviation import Deviation
@@ -52,7 +52,7 @@ class _Pooled(base.Estimator):
 
     def _observe(self, x: Mapping[Any, Any], y: Any, t: Any) -> tuple[Verdict, np.ndarray]:
         """The verdict, and the kernel's record of it, which has the interval."""
-        target, x = self.model._target(y), dict(x)
+        target, x = readout.as_target(self.model, y), dict(x)
         key = x.pop(self.key, None)
         group = None if self.group is None else x.pop(self.group, None)
         try:
@@ -61,7 +61,7 @@ class _Pooled(base.Estimator):
             raise BadRowError(f"the key and the group must be plain values: {error}") from None
         shared = shared or SharedModel(copy.deepcopy(self.model), group)
         cues = shared.observe_one(x, key_code(key), target, t)
-        deviation = deviation or Deviation.like(self.model._learner.options)
+        deviation = deviation or Deviation.like(self.model)
         found, labelled = np.empty(1, VERDICT), not math.isnan(target)
         deviation.observe(cues, np.array([target]), labelled, found)
         if labelled:

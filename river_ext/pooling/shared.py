@@ -10,15 +10,15 @@ from typing import Any, Self
 import numpy as np
 
 from river_ext import envelope, snapshots
-from river_ext.filters.judging import INVALID, LEAST_THRESHOLD, TINY, VERDICT, WARM_UP
+from river_ext.filters.judging import FILTERED, INVALID, LEAST_THRESHOLD, TINY, VERDICT, WARM_UP
 from river_ext.linear import (
     RobustLinearModel,
     RobustLinearRegression,
     RobustLogisticRegression,
+    readout,
 )
 from river_ext.linear.batch import Batch
 from river_ext.linear.features import BadRowError, as_number
-from river_ext.linear.state import TARGET
 from river_ext.linear.storage import VERSION, check_version
 from river_ext.pooling import admission, panel, shrinkage, state, tuning
 from river_ext.pooling.deviation import decay_of
@@ -57,6 +57,8 @@ class SharedModel:
     def __init__(self, model: RobustLinearModel, group: Any = None) -> None:
         self.model, self.group = model, group
         self.latest: int | None = None
+        self._binary = isinstance(model, RobustLogisticRegression)
+        self._signed = False  # Whether a sound target has been below zero.
         self._pool = np.zeros(1, state.POOL)
         self._pool[["next_estimate", "left_in", "stranger_weight"]] = WARM_UP, 1, 1
         self._pool["last"] = math.nan
@@ -112,8 +114,7 @@ class SharedModel:
 
     def observe_one(self, x: Mapping[Any, Any], key: int, y: float, t: Any) -> np.ndarray:
         """The same for one row, whose columns are in the order of `x`. Raises BadRowError."""
-        learner, names = self.model._learner, list(x)
-        verdict, _ = learner.judge(x, y, t)
+        verdict, names = self.model.judge_one(x, y, t), list(x)
         if verdict.status is Status.INVALID:
             raise BadRowError(str(verdict.reason), verdict.feature)
         columns = np.array([names.index(n) if n in x else -1 for n in self._sloped], np.int64)
@@ -122,9 +123,9 @@ class SharedModel:
         if not math.isnan(y):
             shown, weights = taught.copy(), np.ones(1)
             admission.admit(self._pool, self._effects, keys, values, columns, shown, weights, 0)
-            verdict = learner.observe(x, shown.item(), weights.item(), t)
+            verdict = self.model.observe_one(x, shown.item(), weights.item(), t)
         cues = np.zeros((1, state.CUE_TERMS + 3 * self._terms))
-        self._give_cues(keys, values, columns, taught, learner.memory.state.verdict, cues)
+        self._give_cues(keys, values, columns, taught, readout.latest(self.model), cues)
         if verdict.feature in x:
             cues[0, state.BLAMED] = names.index(verdict.feature)
         return cues
@@ -138,32 +139,32 @@ class SharedModel:
         found: np.ndarray,
         cues: np.ndarray,
     ) -> None:
-        options = self.model._learner.options
-        settings = options.binary, decay_of(options), options.confidence_level
+        settings = self._binary, decay_of(self.model), getattr(self.model, "confidence_level", 0.95)
         scratch = shrinkage.new_work(), np.empty(1, VERDICT)
         panel.give_cues(
             self._pool, self._members, keys, values, columns, y, found, settings, *scratch, cues
         )
+        if not (self._signed or self._binary):
+            signed = np.logical_or.accumulate((y < 0) & (found["status"] != FILTERED))
+            cues[: 1 + np.count_nonzero(~signed), state.QUANTILE] *= -1
+            self._signed = bool(signed.any())
         if self.n_seen >= self._pool["next_estimate"].item():
             self._estimate()
 
     def _estimate(self) -> None:
-        pool, learner = self._pool[0], self.model._learner
+        pool, binary, standing = self._pool[0], self._binary, readout.standing(self.model)
         stride = min(max(self.n_seen // 8, WARM_UP // 4), tuning.LONGEST_STRIDE)
         pool["next_estimate"] = self.n_seen + stride
-        fit, binary = learner.memory.fits[0], learner.binary
-        summary = fit.summary[0]
-        if summary["rows"] < WARM_UP:
+        if standing.rows < WARM_UP:
             return
         if not self._terms:
-            pool["noise"] = tuning.LOGIT_SPREAD if binary else max(summary["noise"], TINY)
-            pool["quantile"] = 1.0 if binary else summary["quantile"]
+            pool["noise"] = tuning.LOGIT_SPREAD if binary else max(standing.noise, TINY)
+            pool["quantile"] = 1.0 if binary else standing.quantile
             pool["log_reach"] = math.log(pool["noise"] * pool["quantile"])
-        pool["threshold"] = max(summary["threshold"], LEAST_THRESHOLD)
-        slots = self._numeric_slots()
-        if (terms := state.FIRST_SLOPE + len(slots)) != self._terms:
+        pool["threshold"] = max(standing.threshold, LEAST_THRESHOLD)
+        if (terms := state.FIRST_SLOPE + len(self._numeric())) != self._terms:
             self._take_terms(terms)
-        columns = fit.columns[[TARGET, TARGET, *slots]]
+        columns = readout.statistics(self.model, self._sloped)[[0, *range(terms - 1)]]
         mean, variance = columns["mean"], columns["variance"]
         mean[state.CONSTANT], variance[state.CONSTANT] = 0.0, 1.0
         if binary:
@@ -178,17 +179,15 @@ class SharedModel:
         scratch = shrinkage.new_work(), np.zeros((2, terms))
         panel.estimate(self._pool, self._members, self._effects, binary, *scratch)
 
-    def _numeric_slots(self) -> list[int]:
-        slots = self.model._learner.features.slots
-        return [slot for (_, text), slot in slots.items() if text is None][: tuning.SLOPES]
+    def _numeric(self) -> list[Hashable]:
+        return readout.numeric_features(self.model)[: tuning.SLOPES]
 
     def _take_terms(self, terms: int) -> None:
         members = np.zeros((tuning.PANEL, state.deviation_size(terms)))
         members[:, : self._members.shape[1]] = self._members
         self._pool["terms"] = self._terms = terms
         self._members, self._effects = members, np.zeros((tuning.PANEL, terms))
-        slots = self._numeric_slots()[: max(terms - state.FIRST_SLOPE, 0)]
-        self._sloped = list(map(self.model._learner.features.name_of, slots))
+        self._sloped = self._numeric()[: max(terms - state.FIRST_SLOPE, 0)]
 
     def to_dict(self) -> dict[str, Any]:
         arrays = b"".join(each.tobytes() for each in (self._pool, self._members, self._effects))
@@ -197,6 +196,7 @@ class SharedModel:
             "model": "SharedModel",
             "group": envelope.to_json(self.group),
             "latest": self.latest,
+            **({} if self._signed or self._binary else {"signed": False}),
             "shared": self.model.to_dict(),
             "state": base64.b64encode(zlib.compress(arrays, 1)).decode(),
         }
@@ -206,12 +206,13 @@ class SharedModel:
         check_version(snapshot["version"])
         shared = cls(snapshots.from_dict(snapshot["shared"]), envelope.from_json(snapshot["group"]))
         shared.latest = None if snapshot["latest"] is None else int(snapshot["latest"])
+        shared._signed = bool(snapshot.get("signed", True))
         data = envelope.inflate(base64.b64decode(snapshot["state"], validate=True))
         shared._pool = np.frombuffer(data, state.POOL, 1).copy()
         rows, due, terms, *_ = shared._pool.item()
         possible = (
             0,
-            *range(state.FIRST_SLOPE, state.FIRST_SLOPE + len(shared._numeric_slots()) + 1),
+            *range(state.FIRST_SLOPE, state.FIRST_SLOPE + len(shared._numeric()) + 1),
         )
         if not (0 <= rows < due < 2**62 and terms in possible):
             raise ValueError("its state does not match its features")

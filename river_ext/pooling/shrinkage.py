@@ -146,14 +146,17 @@ def step(
     margin, noise = cue[at.MARGIN] + own[at.LEVEL] + deviation, variance * cue[at.SHAPE] ** 2
     width = math.sqrt(noise + doubt)
     verdict.prediction = 1 / (1 + math.exp(-margin)) if binary else margin
-    verdict.reach = width * cue[at.QUANTILE] if cue[at.NOISE] > 0 else math.inf
-    verdict.score, verdict.slot, verdict.reason, verdict.floor = 0.0, -1, NO_REASON, -math.inf
+    residual, unsigned = y - verdict.prediction, math.copysign(1, cue[at.QUANTILE]) < 0
+    verdict.floor = 0.0 if unsigned and own[at.LAST] >= 0 else -math.inf
+    verdict.prediction = max(verdict.prediction, verdict.floor)
+    verdict.reach = width * abs(cue[at.QUANTILE]) if cue[at.NOISE] > 0 else math.inf
+    verdict.score, verdict.slot, verdict.reason = 0.0, -1, NO_REASON
     if math.isnan(y) or cue[at.NOISE] == 0:
         verdict.status = UNLABELLED if math.isnan(y) else WARMING
         own[at.ROWS] += learn
         return math.nan, doubt
 
-    residual, far = y - verdict.prediction, not math.isnan(cue[at.RULING])
+    far = not math.isnan(cue[at.RULING])
     size, repeated = abs(residual) / width, y == own[at.LAST] and own[at.ROWS] > 0 and not binary
     score = cue[at.RULING] if far else 0.0 if binary else size / cue[at.THRESHOLD]
     judging.rule(verdict, score, repeated and not far, own[at.STREAK])

@@ -21,7 +21,7 @@ MOST_TERMS = FIRST_SLOPE + tuning.SLOPES
     NOISE,  # within a key, as the fleet usually has it; 0 while the shared model warms up
     SHAPE,  # this row's noise over the usual one
     THRESHOLD,  # in widths
-    QUANTILE,  # half the interval, in widths
+    QUANTILE,  # half the interval, in widths; negated while no target has been below zero
     RULING,  # the score, if it rests on a far feature and not on the key; else NaN
     BLAMED,  # that feature's column
     CUE_TERMS,

@@ -8,7 +8,7 @@ from typing import Any
 from river import base
 
 from river_ext.filters.judging import LARGEST
-from river_ext.linear import RobustLinearRegression
+from river_ext.linear import RobustLinearRegression, readout
 from river_ext.linear.features import as_number
 from river_ext.linear.options import Filter
 from river_ext.verdict import Verdict
@@ -61,10 +61,11 @@ class FilteredRegressor(FilteredModel, base.Regressor):
         prediction = self.regressor.predict_one(x, **kwargs)
         if self._warming and self._held and self._judges_lead >= 0:
             return self._judge.predict_one(features)
-        return prediction
+        negative = isinstance(prediction, float) and prediction < 0
+        return max(prediction, readout.floor(self._judge)) if negative else prediction
 
     def _targets(self, y: Any) -> tuple[float, float]:
-        target = self._judge._target(y)
+        target = readout.as_target(self._judge, y)
         return target, target
 
     def _for_judge(self, row: Row, prediction: Any) -> dict[Any, Any]:

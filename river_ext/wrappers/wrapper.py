@@ -10,7 +10,7 @@ from typing import Any
 from river import base
 
 from river_ext import tables
-from river_ext.linear import RobustLinearRegression, RobustLogisticRegression, tuning
+from river_ext.linear import RobustLinearRegression, RobustLogisticRegression, readout, tuning
 from river_ext.linear.features import BadRowError
 from river_ext.verdict import Status, Verdict, Verdicts
 from river_ext.wrappers.rows import Kind, Row, RowReader, is_missing
@@ -100,7 +100,7 @@ class FilteredModel(base.Wrapper, base.Estimator):
         return Row(x, y, options, features, target)
 
     def _verdict(self, features: dict[Any, Any], row: Row) -> Verdict:
-        return self._judge._learner.judge(features, row.target, None)[0]
+        return self._judge.judge_one(features, row.target)
 
     def _observe(self, x: Any, y: Any, options: dict[str, Any]) -> Verdict:
         row = self._read(x, y, options)
@@ -144,15 +144,15 @@ class FilteredModel(base.Wrapper, base.Estimator):
             if verdict.reason is not None:
                 self._change_regime()
             self._teach(row)
-        history = self._judge._learner.memory.history[0]
-        if not history["parked_for"]:
+        standing = readout.standing(self._judge)
+        if not standing.parked:
             self._parked = None
-        if not (history["trial"] or history["streak"]):
+        if not standing.unsettled:
             self._held.clear()
 
     def _change_regime(self) -> None:
         """Go back to the parked model if the judge did, or else keep a copy of the longer-lived."""
-        if self._parked is not None and self._judge._learner.memory.history["returned"][0]:
+        if self._parked is not None and readout.standing(self._judge).returned:
             self._current, self._parked = self._parked, self._current
         else:
             if self._parked is None or self._current.rows > self._parked.rows:
@@ -170,8 +170,7 @@ class FilteredModel(base.Wrapper, base.Estimator):
     def _teach(self, row: Row) -> None:
         """No row weighs more for the wrapped model than it may for the judge."""
         if "w" in row.options:
-            summary = self._judge._learner.memory.fits[0].summary[0]
-            most = float(max(summary["heaviest"], tuning.HEAVIEST * summary["usual_weight"]))
+            most = readout.standing(self._judge).heaviest
             row = row._replace(options=row.options | {"w": min(row.options["w"], most)})
         self._current.rows += 1
         _learn(self._wrapped_model, row)

@@ -8,7 +8,7 @@ import pytest
 
 from river_ext import snapshots
 from tests.river_ext.golden import PICKLED, unbroken
-from tests.river_ext.test_snapshots import GOLDEN
+from tests.river_ext.test_snapshots import GOLDEN, assert_alike
 
 
 @pytest.mark.parametrize("name", PICKLED)
@@ -18,7 +18,4 @@ def test_golden_pickles_open_whole(name):
     assert repr(model) == repr(reference)
     verdicts = [model.observe_one(*row) for row in rest]
     assert verdicts[0].prediction == pytest.approx(golden["prediction"], rel=1e-12)
-    for found, row in zip(verdicts, rest, strict=True):
-        expected = reference.observe_one(*row)
-        assert (found.status, found.reason) == (expected.status, expected.reason)
-        assert found.prediction == pytest.approx(expected.prediction, rel=1e-6, abs=1e-6)
+    assert_alike(name, verdicts, [reference.observe_one(*row) for row in rest])

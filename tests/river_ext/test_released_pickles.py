@@ -37,7 +37,17 @@ def go_on(model, name):
 def test_it_predicts_as_it_did(name):
     model, golden = load(name), GOLDEN[name]
     assert type(model).__name__ == name.partition("/")[0]
-    assert predict(model, golden["row"]) == pytest.approx(golden["prediction"], rel=1e-9)
+    if name == "RobustLogisticRegression/warming":  # So young a model now says how unsure it is.
+        assert golden["prediction"] < predict(model, golden["row"]) < 0.5
+        x = golden["row"]
+        x = {
+            n if isinstance(v, float) else f"{n}={v}": v if isinstance(v, float) else 1
+            for n, v in x.items()
+        }
+        odds = model.intercept + sum(model.weights[n] * v for n, v in x.items())
+        assert 1 / (1 + np.exp(-odds)) == pytest.approx(golden["prediction"], rel=1e-9)
+    else:
+        assert predict(model, golden["row"]) == pytest.approx(golden["prediction"], rel=1e-9)
     for option, value in golden["options"].items():
         assert repr(getattr(model, option)) == value
 

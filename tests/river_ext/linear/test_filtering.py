@@ -164,10 +164,7 @@ ERRORS = {
 @pytest.mark.parametrize("errors", ERRORS)
 @pytest.mark.parametrize("share", [0.15, 0.25, 0.4])
 @pytest.mark.parametrize("seed", range(3))
-def test_past_the_budget_it_is_never_worse_than_clipped_gradients(errors, share, seed, request):
-    if (errors, share) == ("moderate", 0.4) and seed < 2:
-        reason = "the warm-up takes these errors for noise, and nothing later tells them apart"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_past_the_budget_it_is_never_worse_than_clipped_gradients(errors, share, seed):
     X, y = plane(6000, seed)
     bad = some(len(y), share, seed + 10)
     y[bad] += ERRORS[errors](bad.sum())

@@ -309,10 +309,7 @@ WEIGHED = [*MODELS, FilteredRegressor(StandardScaler() | LinearRegression())]
 
 @pytest.mark.parametrize("row", [0, 10, 31, 500])
 @pytest.mark.parametrize("model", WEIGHED, ids=range(len(WEIGHED)))
-def test_one_row_of_huge_weight_does_no_lasting_harm(model, row, request):
-    if row in (10, 31) and isinstance(model, base.Classifier):
-        reason = "among the first 32, a wrong label that counts as ten is slow to be forgotten"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_one_row_of_huge_weight_does_no_lasting_harm(model, row):
     verdicts, error = with_a_heavy_row(model, row, 1e12)
     assert (verdicts.status[row + 1000 :] == "learned").mean() > 0.99
     assert error < 1.15 * with_a_heavy_row(model, row, 1.0)[1]
