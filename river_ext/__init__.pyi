@@ -9,6 +9,7 @@ from .linear import RobustLogisticRegression as RobustLogisticRegression
 from .loading import from_dict as from_dict
 from .monitor import Incident as Incident
 from .monitor import Monitor as Monitor
+from .multiclass import RobustMulticlassClassifier as RobustMulticlassClassifier
 from .pooling import PooledClassifier as PooledClassifier
 from .pooling import PooledRegressor as PooledRegressor
 from .verdict import Status as Status

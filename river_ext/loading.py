@@ -6,20 +6,16 @@ from typing import Any
 from river_ext import envelope, snapshots
 from river_ext.forecasting import RobustForecaster
 from river_ext.linear import RobustLinearRegression, RobustLogisticRegression
+from river_ext.multiclass import RobustMulticlassClassifier
 from river_ext.pooling import Deviation, PooledClassifier, PooledRegressor, SharedModel
 
+_LINEAR = (RobustLinearRegression, RobustLogisticRegression)
+_OTHERS = (RobustForecaster, RobustMulticlassClassifier, Deviation, SharedModel)
 _READERS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (Deviation, PooledClassifier, PooledRegressor, RobustForecaster, SharedModel)
+    kind.__name__: kind for kind in (*_OTHERS, PooledClassifier, PooledRegressor)
 }
 # The classes that meet `protocol.Model`. A subclass might add anything, and is not among them.
-NATIVE = (
-    RobustLinearRegression,
-    RobustLogisticRegression,
-    RobustForecaster,
-    Deviation,
-    SharedModel,
-)
+NATIVE = (*_LINEAR, *_OTHERS)
 
 
 def from_dict(snapshot: Mapping[str, Any]) -> Any:

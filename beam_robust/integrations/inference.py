@@ -38,7 +38,7 @@ class _Served:
             # The command reads a column of codes as text.
             if self._is_category[name] and isinstance(value, Integral):
                 x[name] = str(value)
-        if isinstance(self.model, base.Classifier):
+        if isinstance(self.model, base.Classifier) and not self.model._multiclass:
             return self.model.predict_proba_one({**x, **more}, t=t)[True]
         return self.model.predict_one({**x, **more}, t=t)
 

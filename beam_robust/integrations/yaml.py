@@ -29,7 +29,12 @@ from .schemas import input_type, record_fields, with_schema
 __all__ = ["cluster_with_outliers", "learn_per_key"]
 
 _ONLY_KEY = "all"
-_MODELS = ("RobustLinearRegression", "RobustLogisticRegression", "RobustForecaster")
+_MODELS = (
+    "RobustLinearRegression",
+    "RobustLogisticRegression",
+    "RobustMulticlassClassifier",
+    "RobustForecaster",
+)
 _Text, _Number = Optional[str], Optional[float]
 _ROW = {"key": _Text, "event_time": _Text}
 _SAVED = {"key": str, "snapshot": str}
@@ -83,7 +88,9 @@ def learn_per_key(
     row = {"row": input_type(rows, key, target, *features)}
     pairs, keyless = _by_key(rows, key)
     fleet = pairs | "Learn" >> learn
-    predicted = _ROW | {"target": _Number, "prediction": _Number}
+    label: Any = row["row"].get_type_for(target)
+    value = Optional[label] if learn._options.sources.labels else _Number
+    predicted = _ROW | {"target": value, "prediction": value}
     judged = predicted | {"status": str, "score": float, "reason": _Text, "feature": _Text}
     interval = {"lower": _Number, "upper": _Number} if options.get("with_interval") else {}
     invalid = (fleet.invalid, keyless) | "Invalid" >> beam.Flatten()
