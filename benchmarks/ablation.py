@@ -20,6 +20,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 TESTS = [f"test_{name}.py" for name in ("accuracy", "filtering", "recovery", "ordinary", "rows")]
+TESTS += ["test_calibration.py"]
 # Slow tests that add nothing to the lists, and all but one of those on the forms of a row.
 LEFT_OUT = (
     "ten_thousand",
@@ -35,25 +36,28 @@ SELECTED = " and ".join(f"not ({words})" for words in LEFT_OUT)
 # standing for "unless this one is switched off".
 EDITS = {
     "learning": {
-        "The top-k filter on sizes": "size *= {ON and }ordinary",
+        "The top-k filter on sizes": "size *= {ON and }score.knot_inflation",
         "The top-k filter on features": "distance *= {ON and }0.5",
-        "Gross errors spend no budget": "{(1 if ON else 1e60) * }tuning.GROSS * summary.threshold",
         "A run spends one round": "and summary.run{ * ON} <= 1",
-        "A run's weight falls": "if summary.run{ * ON} > 1:",
-        "A misfit counts less": "    if score.size{ * ON} > tuning.MISFIT",
-        "Doubt on weights": "if {ON and }summary.run == 1",
-        "Doubt on knots": "if {ON and }profiled and",
+        "A run's weight falls": "        if run{ * ON} > 1:",
+        "A misfit counts less": "if score.size{ * ON} > MISFIT and not tailed",
+        "A real tail counts in full": "= {ON and }noise.has_real_tail",
+        "Inflated weights": "if {ON and }summary.run == 1",
+        "Inflated knots": "if {ON and }profiled and",
         "The intercept follows the level": "if {ON and }abs(summary.bias)",
         "A sample weight is bounded": "max({(1 if ON else 1e99) * }tuning.HEAVIEST",
+    },
+    "../filters/judging": {
+        "Gross errors spend no budget": "{(1 if ON else 1e60) * }GROSS * threshold",
+        "Noise is at least the rounding": "{ON * }history.resolution * history.repeats",
     },
     "noise": {
         "Noise by the prediction": "if {ON and }scoring.shapes_noise",
         "A resting target leaves the noise": "if {ON and }state.row.repeated",
     },
     "scoring": {
-        "Noise is at least the rounding": "{ON * }history.step *",
         "Left-out features widen": "if {ON and }use >= MISSING",
-        "Stand-in lags widen": "+= {ON * }error * error",
+        "Imputed lags widen": "+= {ON * }error * error",
         "A first move widens": "if {ON and }first_move and",
         "Far features are left out": "if distance{ * ON} > (",
         "The target bears a value out": "unexplained = {ON and }score.size",
@@ -69,7 +73,7 @@ EDITS = {
     },
     "solvers": {"No wind-up": "elif variance{ * ON} >"},
     "warm_up": {
-        "The warm-up screens by medians": "if {ON and }far:",
+        "The warm-up screens by medians": "if {ON and }judging.fails_screen",
         "The warm-up drops outliers": "if {ON and }can_drop",
         "The warm-up seeks hidden outliers": "or thorough{ * ON})",
         "A challenger inherits": "parent, {ON and }True)",

@@ -1,21 +1,34 @@
 """Restore any model from its snapshot."""
 
+import functools
+import importlib
 from collections.abc import Mapping
 from typing import Any
 
 from river_ext import envelope, snapshots
-from river_ext.forecasting import RobustForecaster
-from river_ext.linear import RobustLinearRegression, RobustLogisticRegression
-from river_ext.multiclass import RobustMulticlassClassifier
-from river_ext.pooling import Deviation, PooledClassifier, PooledRegressor, SharedModel
 
-_LINEAR = (RobustLinearRegression, RobustLogisticRegression)
-_OTHERS = (RobustForecaster, RobustMulticlassClassifier, Deviation, SharedModel)
-_READERS: dict[str, Any] = {
-    kind.__name__: kind for kind in (*_OTHERS, PooledClassifier, PooledRegressor)
+# The classes that meet `protocol.Model`, and their modules. Each is imported when it is first
+# needed, since river's base class of forecasters takes a second.
+NATIVE = {
+    "RobustLinearRegression": "linear",
+    "RobustLogisticRegression": "linear",
+    "RobustMulticlassClassifier": "multiclass",
+    "RobustForecaster": "forecasting",
+    "Deviation": "pooling",
+    "SharedModel": "pooling",
 }
-# The classes that meet `protocol.Model`. A subclass might add anything, and is not among them.
-NATIVE = (*_LINEAR, *_OTHERS)
+_MODULES = NATIVE | {"PooledClassifier": "pooling", "PooledRegressor": "pooling"}
+
+
+@functools.cache
+def class_named(name: str) -> Any:
+    return getattr(importlib.import_module(f"river_ext.{_MODULES[name]}"), name)
+
+
+def is_native(model: Any) -> bool:
+    """A subclass might add anything, and is not."""
+    name = type(model).__name__
+    return name in NATIVE and type(model) is class_named(name)
 
 
 def from_dict(snapshot: Mapping[str, Any]) -> Any:
@@ -33,6 +46,6 @@ def from_dict(snapshot: Mapping[str, Any]) -> Any:
         40.0
     """
     with envelope.reading(snapshot):
-        if (kind := _READERS.get(snapshot["model"])) is not None:
-            return kind.from_dict(snapshot)
+        if _MODULES[snapshot["model"]] != "linear":
+            return class_named(snapshot["model"]).from_dict(snapshot)
     return snapshots.from_dict(snapshot)

@@ -94,7 +94,7 @@ def from_version_1(options: Options, keys: Iterable[Key], warned: bool, packed: 
         history["resolution"] = min(math.sqrt(abs(target["variance"])), 1.0) or 1.0
     driver.make_room(lengths.max(initial=0))
     state, fits = driver.memory.state, driver.memory.fits
-    state.lags["reading"], state.lags["stand_in"] = lags["raw"], lags["clean"]
+    state.lags["reading"], state.lags["imputed"] = lags["raw"], lags["clean"]
     if rows < _WARM_UP:
         state.history["buffered"] = buffered
         headers, cells = state.headers[:buffered], state.cells[:buffered]

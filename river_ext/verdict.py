@@ -122,7 +122,7 @@ class Verdicts:
 
 def bounds(found: Any) -> dict[str, Any]:
     """The ends of the interval in a kernel's record, or in each of an array."""
-    prediction, half_width = found["prediction"], found["reach"]
+    prediction, half_width = found["prediction"], found["half_width"]
     lower = np.maximum(prediction - half_width, found["floor"])
     return {"lower": lower, "upper": prediction + half_width}
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import river_ext
-from river_ext.loading import NATIVE
+from river_ext.loading import class_named, is_native
 from river_ext.monitor import Monitor, Tracker
 from river_ext.monitor.monitor import entry, from_entry
 
@@ -17,7 +17,6 @@ from ..keyed.machine import EARLIEST
 from .foreign import Foreign
 from .options import Options
 
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (*NATIVE, Foreign)}
 # A model that is its own snapshot has the other entries in this attribute.
 _ENTRIES = "fleet_entries"
 
@@ -35,11 +34,12 @@ class Keyed(NamedTuple):
     @classmethod
     def from_bytes(cls, key: Any, data: bytes) -> "Keyed":
         kind, model, tracker = unpack(data)
-        return cls(_KINDS[kind].from_bytes(model), tracker and Tracker.from_bytes(key, tracker))
+        kind = Foreign if kind == Foreign.__name__ else class_named(kind)
+        return cls(kind.from_bytes(model), tracker and Tracker.from_bytes(key, tracker))
 
 
 def adapted(model: Any) -> Any:
-    return model if type(model) in NATIVE else Foreign(model)
+    return model if is_native(model) else Foreign(model)
 
 
 def name_of(model: Any) -> str:

@@ -40,7 +40,7 @@ def record(**fields: Any) -> np.dtype:
 VERDICT = record(
     prediction="f8",
     score="f8",
-    reach="f8",  # half the interval
+    half_width="f8",  # half the interval
     floor="f8",  # under which no bound goes
     slot="i4",  # of the feature to blame
     status="i1",

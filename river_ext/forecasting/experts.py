@@ -86,21 +86,23 @@ def reset(track: Record, season: int) -> None:
 @part
 def _elect(state: State, row: Record) -> None:
     """Choose the experts with the least losses. Those of a season with no value do not stand."""
-    track, floor, total = state.track, -1.0, 0.0
+    track, losses, total = state.track, row.sample, 0.0
+    for expert in range(EXPERTS):
+        losses[expert] = track.losses[expert]
     for season in range(DAY, SEASONS):
         if not past.has_begun(state, row, season):
             reset(track, season)
+        if math.isnan(row.values[season]):
+            first = SEASONAL + 2 * (season - DAY)
+            losses[first] = losses[first + 1] = math.inf
+    floor = -1.0
     for place in range(tuning.LEADERS):
         best, least = LAST, math.inf
         for expert in range(EXPERTS):
-            loss = track.losses[expert]
-            season = LEVEL if expert < SEASONAL else DAY + (expert - SEASONAL) // 2
-            if floor < loss < least and not math.isnan(row.values[season]):
-                best, least = expert, loss
+            better = (losses[expert] > floor) & (losses[expert] < least)
+            best, least = expert if better else best, losses[expert] if better else least
         track.leaders[place], floor = best, least
-        track.votes[place] = (
-            (track.losses[track.leaders[0]] + TINY) / (least + TINY)
-        ) ** tuning.MAJORITY
+        track.votes[place] = ((losses[track.leaders[0]] + TINY) / (least + TINY)) ** tuning.MAJORITY
         total += track.votes[place]
     for place in range(tuning.LEADERS):
         track.votes[place] /= total

@@ -39,7 +39,7 @@ def observe_rows(
             row.time, row.clock, verdict = time[start], clock[start], verdicts[start]
             if abs(y[start]) > LARGEST or np.isinf(row.time):
                 verdict.status, verdict.reason, verdict.score = INVALID, NO_REASON, 0.0
-                verdict.prediction = verdict.reach = np.nan
+                verdict.prediction = verdict.half_width = np.nan
             elif not observe.observe(state, row, y[start], learn, verdict, scratch):
                 return run, start, row.slot
             start += 1

@@ -166,7 +166,7 @@ def _judge_late(state: State, row: Record, y: float, verdict: Record) -> None:
     usual = row.baselines[row.leader]
     width = row.baseline_width * math.sqrt(1 + distance / tuning.LEVEL_MEMORY)
     verdict.prediction = usual if math.isnan(near) or row.leader != LEVEL else near
-    verdict.reach = width * regime.quantile
+    verdict.half_width = width * regime.quantile
     if not math.isnan(y):
         residual = abs(past.turn(state, y - usual))
         residual = residual if math.isnan(near) else min(residual, abs(past.turn(state, y - near)))
@@ -218,7 +218,7 @@ def observe(
                 return False
         regime, track = state.regimes[CURRENT], state.track
         verdict.prediction = expect(state, row)
-        verdict.reach = max(row.width, track.jump_error * abs(row.foreseen)) * regime.quantile
+        verdict.half_width = max(row.width, track.jump_error * abs(row.foreseen)) * regime.quantile
         if regime.low >= 0 and track.last + track.followed * track.jump >= 0:
             verdict.floor = 0.0
         if astray and row.time < history.time:

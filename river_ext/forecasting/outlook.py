@@ -60,10 +60,10 @@ def forecast(state: State, clocks: np.ndarray, first: Any) -> np.ndarray:
         path = (values + lead * np.exp(-steps / (0.5 + history["streak"])))[1:]
         path = path % settings["circular"] if settings["circular"] else path
         found["prediction"][1:] = np.maximum(path, first["floor"])
-    untried = first["reach"] * np.sqrt(steps + 1)
-    found["reach"][1:] = np.where(np.isnan(scales), untried, scales * settings["normal_quantile"])[
-        1:
-    ]
+    untried = first["half_width"] * np.sqrt(steps + 1)
+    found["half_width"][1:] = np.where(
+        np.isnan(scales), untried, scales * settings["normal_quantile"]
+    )[1:]
     return found
 
 

@@ -88,12 +88,12 @@ def _begin(state: State, row: Record) -> None:
 def predict(state: State, row: Record, y: float, learn: bool, verdict: Record) -> None:
     """Predict the last value that passes the screen."""
     history = state.history
-    verdict.prediction, verdict.reach = 0.0, math.inf
+    verdict.prediction, verdict.half_width = 0.0, math.inf
     if history.rows:
         verdict.prediction, low, scale, count = _first_steps(state, row.sample)
         verdict.floor = 0.0 if low >= 0 else -math.inf
         if count > 2:
-            verdict.reach = scale * state.settings.normal_quantile * (1 + 4 / count)
+            verdict.half_width = scale * state.settings.normal_quantile * (1 + 4 / count)
     if not math.isnan(y):
         verdict.status = WARMING
         if learn:

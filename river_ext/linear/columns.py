@@ -17,7 +17,7 @@ def spread(column: Record) -> float:
 
 @part
 def remoteness(column: Record, value: float) -> float:
-    """The distance from the usual values, in reaches: above 1 is far."""
+    """The distance from the usual values, in radii: above 1 is far."""
     if column.low <= value <= column.high or column.count == 0:
         return 0.0
     size = spread(column)
@@ -26,8 +26,8 @@ def remoteness(column: Record, value: float) -> float:
         nearest = min(magnitudes_apart(value, column.low), magnitudes_apart(value, column.last_far))
         return nearest / tuning.FAR
     extent = max(column.high - column.mean, column.mean - column.low)
-    reach = max(tuning.FAR * size, 2 * extent) * (1 + WARM_UP / column.count**1.5)
-    return abs(value - column.mean) / reach
+    radius = max(tuning.FAR * size, 2 * extent) * (1 + WARM_UP / column.count**1.5)
+    return abs(value - column.mean) / radius
 
 
 @part

@@ -20,7 +20,7 @@ def judge(state: State, fit: Fit, lags: int) -> None:
 
 @part
 def show(state: State, fit: Fit, learn: bool) -> float:
-    """A rival's loss on the row. It knows nothing of the stand-ins, which are the other fit's."""
+    """A rival's loss on the row. It reads the lags as they were: the other fit imputed them."""
     judge(state, fit, scoring.READINGS)
     loss = scoring.loss(state, fit)
     if learn:
@@ -45,12 +45,12 @@ def _coarseness(state: State, current: Fit, parked: Fit) -> float:
 def judge_held(state: State) -> None:
     """Adopting a fault does not excuse a stuck value: the longer-lived fit may refuse it too."""
     score, current, parked = state.score, fit_at(state.fits[CURRENT]), fit_at(state.fits[PARKED])
-    passes, prediction, reach = score.size <= score.limit, score.prediction, score.reach
+    passes, prediction, half_width = score.size <= score.limit, score.prediction, score.half_width
     older = parked.summary.rows > current.summary.rows
     if passes and older and not scoring.is_evidence(state, current):
-        for fit, lags in ((parked, scoring.READINGS), (current, scoring.STAND_INS)):
+        for fit, lags in ((parked, scoring.READINGS), (current, scoring.IMPUTED)):
             judge(state, fit, lags)
-            score.prediction, score.reach = prediction, reach
+            score.prediction, score.half_width = prediction, half_width
             if score.size > score.limit:
                 return
 
@@ -113,7 +113,7 @@ def _takes_over(state: State, loss: float) -> int:
     hopeless = new.summary.evidence < -tuning.PROOF or new.summary.run > tuning.RETURN_ROWS * (
         1 + sifts
     )
-    calm = history.unrest < tuning.UNREST / 2 and old.summary.shrunk_for == 0
+    calm = history.excess < tuning.EXCESS / 2 and old.summary.shrunk_for == 0
     needless = calm and not sharper and learning.is_too_even(state, old)
     if hopeless or needless or history.trial > tuning.LONGEST_TRIAL:
         history.trial = 0
@@ -123,7 +123,7 @@ def _takes_over(state: State, loss: float) -> int:
 @part(inline=True)
 def is_wanted(state: State) -> bool:
     history = state.history
-    return history.unrest > tuning.UNREST or history.trial > 0 or history.parked_for > 0
+    return history.excess > tuning.EXCESS or history.trial > 0 or history.parked_for > 0
 
 
 @part
@@ -133,10 +133,10 @@ def hold(state: State, loss: float) -> int:
     if history.parked_for > 0:
         reason = _returns(state, loss)
     returned = reason != NO_REASON
-    if not returned and (history.trial > 0 or history.unrest > tuning.UNREST):
+    if not returned and (history.trial > 0 or history.excess > tuning.EXCESS):
         reason = _takes_over(state, loss)
     if reason != NO_REASON:
-        history.trial, history.buffered, history.streak, history.unrest = 0, 0, 0, 0.0
+        history.trial, history.buffered, history.streak, history.excess = 0, 0, 0, 0.0
         _park(fit_at(state.fits[PARKED]))
         fit_at(state.fits[CURRENT]).summary.run, history.returned = 0, returned
     return reason

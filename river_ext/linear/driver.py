@@ -114,13 +114,13 @@ class Driver:
 
     def make_room(self, row_length: int) -> None:
         """For the features so far, a row of this length, and what `observe.needs_room` asks."""
-        rows, _, _, trial, parked_for, unrest, *_ = self.memory.history.item()
+        rows, _, _, trial, parked_for, excess, *_ = self.memory.history.item()
         self.memory.make_room(
             self.features.width,
             self.features.curves,
             row_length,
             knots=rows >= WARM_UP,
-            rivals=unrest > tuning.UNREST or trial > 0 or parked_for > 0,
+            rivals=excess > tuning.EXCESS or trial > 0 or parked_for > 0,
         )
         self.address = self.memory.state.address
 

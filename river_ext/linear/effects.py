@@ -87,4 +87,4 @@ def _profiles(learner: Driver) -> Iterator[tuple[Any, np.ndarray, bool]]:
     for profile, shape in zip(profiles[NOISE + 1 :], fit.shapes[NOISE + 1 :], strict=True):
         if shape["count"] > 1:
             knots = fit.knots[profile["start"] :][: shape["count"]]
-            yield profile, knots, bool(shape["merit"] > tuning.MERIT)
+            yield profile, knots, bool(shape["skill"] > tuning.SKILL)

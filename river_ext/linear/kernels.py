@@ -36,7 +36,7 @@ def _read_dict(state: State, slots: bytes, names: tuple, x: dict) -> bool:
 @part(inline=True)
 def _predict(state: State) -> float:
     state.row.lags = lags.line_at(state, state.row.time)
-    scoring.predict(state, fit_at(state.fits[CURRENT]), scoring.STAND_INS, False)
+    scoring.predict(state, fit_at(state.fits[CURRENT]), scoring.IMPUTED, False)
     return state.score.prediction
 
 

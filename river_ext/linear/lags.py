@@ -1,4 +1,4 @@
-"""The earlier targets. One that was refused or missing has its prediction as a stand-in.
+"""The earlier targets. One that was refused or missing is imputed by its prediction.
 
 `State.lags` has three lines, each with the latest target first: the present ones, those before the
 latest guess, and those before the first guess since a labelled row. So a row that comes again with
@@ -25,7 +25,7 @@ def line_at(state: State, time: float) -> int:
 
 
 @part
-def push(state: State, reading: float, stand_in: float, error: float, trusted: bool) -> None:
+def push(state: State, reading: float, imputed: float, error: float, trusted: bool) -> None:
     """Add the row's target, NaN if it has none. `trusted` says that it bore out the readings."""
     lags, line, guessing = state.lags, state.row.lags, math.isnan(reading)
     first_guess = line == BEFORE_GUESSES or math.isnan(lags[BEFORE_GUESSES, 0].time)
@@ -33,7 +33,7 @@ def push(state: State, reading: float, stand_in: float, error: float, trusted: b
         lag = lags[PRESENT, index]
         lags[PRESENT, index] = lags[line, index]
         if trusted and not math.isnan(lag.reading):
-            lag.stand_in, lag.error = lag.reading, 0.0
+            lag.imputed, lag.error = lag.reading, 0.0
         lag.time = state.row.time if guessing else math.nan
         lags[BEFORE_GUESS, index] = lag
         if first_guess or not guessing:
@@ -41,4 +41,4 @@ def push(state: State, reading: float, stand_in: float, error: float, trusted: b
     for index in range(lags.shape[1] - 1, 0, -1):
         lags[PRESENT, index] = lags[PRESENT, index - 1]
     latest = lags[PRESENT, 0]
-    latest.reading, latest.stand_in, latest.error = reading, stand_in, error
+    latest.reading, latest.imputed, latest.error = reading, imputed, error

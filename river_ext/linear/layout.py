@@ -103,7 +103,7 @@ class Memory:
 def _blank(lags: int) -> State:
     state = State(Layout(State, lags=(3, lags), entries=(1,)))
     state.history[["last", "refused", "refused_before"]] = math.nan
-    state.lags[["reading", "stand_in", "time"]] = math.nan
+    state.lags[["reading", "imputed", "time"]] = math.nan
     state.entries["deviation"][TARGET] = 1.0
     return state
 

@@ -8,7 +8,7 @@ from river_ext._numba import part
 from river_ext.filters import judging
 from river_ext.filters.heaps import play_round
 from river_ext.filters.judging import GROSS, LEAST_THRESHOLD, MISFIT, REPEAT_MEMORY, TINY, WARM_UP
-from river_ext.linear import columns, doubt, noise, profile, scoring, solvers, tuning
+from river_ext.linear import columns, inflation, noise, profile, scoring, solvers, tuning
 from river_ext.linear.state import MISSING, NOISE, TARGET, Fit, State
 
 
@@ -23,7 +23,7 @@ def _play_filters(state: State, fit: Fit) -> None:
     score, summary, half = state.score, fit.summary, state.settings.window // 2
     size = judging.budgeted(score.size, summary.threshold)
     distance = score.remoteness * (score.size <= score.limit)
-    size *= score.knot_doubt < 0.25 and not state.settings.binary
+    size *= score.knot_inflation < 0.25 and not state.settings.binary
     distance *= 0.5 < distance <= GROSS * summary.far_threshold
     if size > 0 or distance > 0 or (half > 0 and summary.rounds % half == 0):
         summary.threshold = _spend(state, fit, fit.sizes, size, LEAST_THRESHOLD)
@@ -64,7 +64,7 @@ def _train_profiles(state: State, fit: Fit, residual: float, weight: float) -> t
     shared, curved = 0.0, False
     for place in range(NOISE + 1, len(fit.shapes)):
         bend, shape = state.profiles[place], fit.shapes[place]
-        if profile.reaches(bend, shape, fit, unit) and profile.in_use(shape):
+        if profile.covers(bend, shape, fit, unit) and profile.in_use(shape):
             shared += profile.variance(bend, knots, memory)
             curved |= bend.period == 0
     for place in range(NOISE + 1, len(fit.shapes)):
@@ -144,16 +144,16 @@ def update(state: State, fit: Fit) -> bool:
         rate = 1 / min(summary.rows, tuning.MEMORY)
         summary.misfits += rate * ((summary.run == 1) - summary.misfits + TINY)
     if score.remoteness > 1:
-        doubt.note_suspects(state, fit)
+        inflation.note_suspects(state, fit)
     if profiled and evidence and not binary:
-        doubt.on_knots(state, fit)
+        inflation.on_knots(state, fit)
     if score.size > score.limit:
         if summary.run == 1 and not state.row.repeated:
-            doubt.on_weights(state, fit)
+            inflation.on_weights(state, fit)
         return False
 
-    if score.doubt > 0 and len(fit.covariance):
-        doubt.loosen_weights(state, fit)
+    if score.inflation > 0 and len(fit.covariance):
+        inflation.loosen_weights(state, fit)
     residual, weight = as_least_squares(state)
     if not binary:
         tailed, run = noise.has_real_tail(state, fit), float(summary.run)
@@ -167,7 +167,7 @@ def update(state: State, fit: Fit) -> bool:
     weight, curved = weight * _sample_weight(fit, state.row.weight), False
     if profiled:
         shared, curved = _train_profiles(state, fit, residual, weight)
-        weight /= 1 + weight * (shared + score.knot_doubt)
+        weight /= 1 + weight * (shared + score.knot_inflation)
     solvers.step(state, fit, residual, weight)
     if evidence and not binary and not curved:  # A curve's knots follow the level where it moved.
         _follow_level(state, fit)

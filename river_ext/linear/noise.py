@@ -14,8 +14,8 @@ def has_real_tail(state: State, fit: Fit) -> bool:
     """Whether the noise reaches far, and thins out on the way. Errors lie apart from the noise."""
     target, size = fit.columns[TARGET], state.score.size
     if size > MISFIT and fit.summary.run == 1:
-        target.testimony += ((size > tuning.APART) - target.testimony) / tuning.UNREST_MEMORY
-    return fit.summary.threshold > tuning.LONG_TAIL and target.testimony < tuning.MOSTLY_APART
+        target.far_evidence += ((size > tuning.APART) - target.far_evidence) / tuning.EXCESS_MEMORY
+    return fit.summary.threshold > tuning.LONG_TAIL and target.far_evidence < tuning.MOSTLY_APART
 
 
 @part(inline=True)
@@ -27,18 +27,20 @@ def track(state: State, fit: Fit, weight: float, evidence: bool) -> None:
         summary.quantile = judging.next_quantile(
             summary.quantile, missed, state.settings.confidence
         )
-    size = score.size * math.sqrt(1 + score.knot_doubt) if score.knot_doubt > 0 else score.size
+    size = (
+        score.size * math.sqrt(1 + score.knot_inflation) if score.knot_inflation > 0 else score.size
+    )
     if state.row.repeated and size < 1:
         return  # A target that rests is no sign of how far it moves.
     moves = max(summary.rows * (1 - state.history.repeats), 2 * tuning.FREEDOM)
     summary.noise *= 1 + weight / min(moves, tuning.MEMORY) * judging.scale_error(size)
     summary.noise = max(summary.noise, judging.least_scale(state.history, fit.columns[TARGET]))
-    if scoring.shapes_noise(fit) and profile.reaches(local, shape, fit, 1.0):
+    if scoring.shapes_noise(fit) and profile.covers(local, shape, fit, 1.0):
         ratio, in_use = math.exp(local.value), profile.in_use(shape)
         plain = judging.scale_error(size * ratio if in_use else size)
         shaped = judging.scale_error(size if in_use else size / ratio)
         profile.credit(shape, weight * (plain - shaped - local.value))
         if shaped > 0 or local.value > -tuning.QUIETEST:
-            freedom = profile.variance(local, fit.knots, tuning.MERIT_MEMORY)
+            freedom = profile.variance(local, fit.knots, tuning.SKILL_MEMORY)
             pull = weight * shaped / (1 + tuning.NOISE_DAMPING * freedom)
-            profile.nudge(local, fit.knots, pull, weight, tuning.MERIT_MEMORY)
+            profile.nudge(local, fit.knots, pull, weight, tuning.SKILL_MEMORY)

@@ -35,7 +35,7 @@ def _give_verdict(state: State, fit: Fit, verdict: Record) -> None:
     verdict.prediction = score.prediction
     if state.settings.binary:
         verdict.prediction = scoring.sigmoid(score.prediction)
-    verdict.reach, verdict.floor = score.reach, scoring.floor(state, fit)
+    verdict.half_width, verdict.floor = score.half_width, scoring.floor(state, fit)
     verdict.reason, verdict.slot, verdict.score = NO_REASON, TARGET, 0.0
     unusable = abs(target) > LARGEST or math.isinf(row.time) or not 0 <= row.weight <= LARGEST
     if unusable or not score.valid:
@@ -69,7 +69,7 @@ def observe(state: State, learn: bool, verdict: Record) -> None:
     value = state.entries[TARGET].value
     row.lags = lags.line_at(state, row.time)
     row.repeated = not state.settings.binary and judging.is_repeat(history, value)
-    scoring.judge(state, fit, scoring.STAND_INS)
+    scoring.judge(state, fit, scoring.IMPUTED)
     if history.parked_for > 0 and history.held >= tuning.HELD_ROWS and value == history.last:
         contest.judge_held(state)
     _give_verdict(state, fit, verdict)
@@ -77,12 +77,12 @@ def observe(state: State, learn: bool, verdict: Record) -> None:
         return
 
     refused, trusted = verdict.status == FILTERED and score.size > score.limit, score.trusting
-    stand_in, error = value, 0.0
+    imputed, error = value, 0.0
     if state.lags.shape[1] and (refused or verdict.status == UNLABELLED):
         target = fit.columns[TARGET]
-        stand_in = min(max(score.prediction, target.low), target.high) if history.rows else math.nan
+        imputed = min(max(score.prediction, target.low), target.high) if history.rows else math.nan
         if refused and not row.repeated:  # A near miss may well be real, and a gross one is not.
-            stand_in += (value - stand_in) * max(GROSS - verdict.score, 0.0)
+            imputed += (value - imputed) * max(GROSS - verdict.score, 0.0)
         error = min(score.width, columns.spread(target))
     if verdict.status == UNLABELLED:
         value, trusted = math.nan, False
@@ -91,7 +91,7 @@ def observe(state: State, learn: bool, verdict: Record) -> None:
         warm_up.add_row(state, fit, fit)
     else:
         history.streak = history.streak + 1 if verdict.status == FILTERED else 0
-        learning_here = score.knot_doubt > 1 and not refused  # A profile has this in hand.
+        learning_here = score.knot_inflation > 1 and not refused  # A profile has this in hand.
         evidence = scoring.is_evidence(state, fit) and not learning_here
         contested = evidence and contest.is_wanted(state)
         loss = scoring.loss(state, fit) if contested else 0.0
@@ -101,11 +101,11 @@ def observe(state: State, learn: bool, verdict: Record) -> None:
         reason = contest.hold(state, loss) if contested else NO_REASON
         if reason != NO_REASON:
             judging.adopt(verdict, reason)
-            verdict.slot, stand_in, error, trusted = TARGET, value, 0.0, True
+            verdict.slot, imputed, error, trusted = TARGET, value, 0.0, True
         elif evidence:
             excess = misfit - fit.summary.misfits  # Heavy tails are no sign of change.
-            history.unrest += (excess - history.unrest) / tuning.UNREST_MEMORY
+            history.excess += (excess - history.excess) / tuning.EXCESS_MEMORY
             if outdated:
-                history.unrest = max(history.unrest, 1.1 * tuning.UNREST)
+                history.excess = max(history.excess, 1.1 * tuning.EXCESS)
     if state.lags.shape[1]:
-        lags.push(state, value, stand_in, error, trusted)
+        lags.push(state, value, imputed, error, trusted)

@@ -48,7 +48,7 @@ def nearest(profile: Record) -> int:
 
 
 @part(inline=True)
-def doubt(profile: Record, knots: np.ndarray) -> float:
+def inflation(profile: Record, knots: np.ndarray) -> float:
     """The variance that is allowed for here because misfits gather, over the noise's."""
     return (knots[nearest(profile)].odds / (tuning.ODDS * profile.capacity)) ** 2
 
@@ -77,12 +77,12 @@ def nudge(profile: Record, knots: np.ndarray, pull: float, weight: float, memory
 
 @part(inline=True)
 def in_use(shape: Record) -> bool:
-    return shape.merit > tuning.MERIT
+    return shape.skill > tuning.SKILL
 
 
 @part(inline=True)
 def foreseen(profile: Record, shape: Record, knots: np.ndarray) -> float:
-    """A season's value from earlier periods. Following the latest rows would be no merit."""
+    """A season's value from earlier periods. Following the latest rows would be no skill."""
     if profile.period == 0:
         return profile.value
     if profile.right != shape.ahead:
@@ -98,8 +98,8 @@ def foreseen(profile: Record, shape: Record, knots: np.ndarray) -> float:
 @part(inline=True)
 def credit(shape: Record, gain: float) -> None:
     """Note the log-likelihood that the profile gained on a row."""
-    gain = min(max(gain, -tuning.ROW_MERIT), tuning.ROW_MERIT)
-    shape.merit = shape.merit * (1 - 1 / tuning.MERIT_MEMORY) + gain
+    gain = min(max(gain, -tuning.ROW_SKILL), tuning.ROW_SKILL)
+    shape.skill = shape.skill * (1 - 1 / tuning.SKILL_MEMORY) + gain
 
 
 @part
@@ -166,7 +166,7 @@ def _cover(profile: Record, shape: Record, fit: Fit, unit: float) -> None:
 
 
 @part(inline=True)
-def reaches(profile: Record, shape: Record, fit: Fit, unit: float) -> bool:
+def covers(profile: Record, shape: Record, fit: Fit, unit: float) -> bool:
     """Stretch the profile to the row if it must be, and say whether the row is on it."""
     if not math.isnan(profile.at) and (profile.left < 0 or not 0 <= profile.share <= 1):
         _cover(profile, shape, fit, unit)

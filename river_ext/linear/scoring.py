@@ -16,7 +16,7 @@ from river_ext.filters.judging import (
 from river_ext.linear import columns, profile, solvers, tuning
 from river_ext.linear.state import FIRST_MOVE, MISSING, NOISE, SUSPECT, TARGET, USED, Fit, State
 
-STAND_INS, READINGS, AS_GIVEN = range(3)  # What the row's lags are filled with.
+IMPUTED, READINGS, AS_GIVEN = range(3)  # What the row's lags are filled with.
 
 
 @part(inline=True)
@@ -68,10 +68,10 @@ def predict(state: State, fit: Fit, lags: int, trusting: bool) -> None:
     score, row = state.score, state.entries[: state.row.length]
     for index in range(0 if lags == AS_GIVEN else state.lags.shape[1]):
         lag, entry = state.lags[state.row.lags, index], row[1 + index]
-        standing_in = lags == STAND_INS or math.isnan(lag.reading)
-        entry.slot, entry.value = 1 + index, lag.stand_in if standing_in else lag.reading
+        standing_in = lags == IMPUTED or math.isnan(lag.reading)
+        entry.slot, entry.value = 1 + index, lag.imputed if standing_in else lag.reading
     score.prediction, score.remoteness, score.furthest, score.valid = 0.0, 0.0, TARGET, True
-    margin, doubt, usual = fit.columns[TARGET].weight, 0.0, len(row) == state.settings.width
+    margin, inflation, usual = fit.columns[TARGET].weight, 0.0, len(row) == state.settings.width
     for entry in row[1:]:
         column = fit.columns[entry.slot]
         entry.use, entry.deviation = USED, entry.value - column.center
@@ -79,8 +79,8 @@ def predict(state: State, fit: Fit, lags: int, trusting: bool) -> None:
             _read_unusual(state, fit, entry, trusting)
             usual = False
         margin += column.weight * entry.deviation
-        doubt += column.doubt * entry.deviation * entry.deviation
-    index, score.knot_doubt = 0, 0.0
+        inflation += column.inflation * entry.deviation * entry.deviation
+    index, score.knot_inflation = 0, 0.0
     for place in range(NOISE + 1, len(fit.shapes)):
         bend, at = state.profiles[place], state.row.clock
         if bend.period == 0:
@@ -92,8 +92,8 @@ def predict(state: State, fit: Fit, lags: int, trusting: bool) -> None:
         profile.locate(bend, fit.shapes[place].count, fit.knots, at)
         if bend.left >= 0:
             margin += bend.value if profile.in_use(fit.shapes[place]) else 0.0
-            score.knot_doubt += profile.doubt(bend, fit.knots)
-    score.margin, score.doubt, score.usual = margin, doubt, usual
+            score.knot_inflation += profile.inflation(bend, fit.knots)
+    score.margin, score.inflation, score.usual = margin, inflation, usual
     score.extrapolated = score.prediction
     score.prediction += margin
     if state.settings.binary and fit.summary.rows < tuning.UNSURE * state.settings.width:
@@ -139,7 +139,7 @@ def _widen(state: State, fit: Fit) -> None:
         if use >= MISSING and not column.sparse:
             score.hidden += (column.weight * math.sqrt(column.variance)) ** 2
     if first_move and newton:
-        score.doubt += first_move_variance(state, fit)
+        score.inflation += first_move_variance(state, fit)
 
 
 @part
@@ -162,17 +162,17 @@ def measure(state: State, fit: Fit, lags: int, trusting: bool) -> None:
     if state.row.novel or not score.usual:
         _widen(state, fit)
     if state.settings.binary:
-        score.noise = _flattening(score.leverage + score.doubt)
+        score.noise = _flattening(score.leverage + score.inflation)
         chance = sigmoid(score.margin / score.noise)
         score.residual, score.width = target - chance, math.sqrt(max(chance * (1 - chance), 1e-9))
     else:
-        error = 0.0  # The stand-ins' errors come from one another, so they add up like this.
+        error = 0.0  # Imputed lags' errors come from one another, so they add up like this.
         for index in range(state.lags.shape[1]):
             lag = state.lags[state.row.lags, index]
-            if lags == STAND_INS or math.isnan(lag.reading):
+            if lags == IMPUTED or math.isnan(lag.reading):
                 error += fit.columns[1 + index].weight * lag.error
         score.hidden += error * error
-        inflation = 1 + score.leverage + score.doubt + score.knot_doubt
+        inflation = 1 + score.leverage + score.inflation + score.knot_inflation
         score.residual = target - score.margin
         score.width = math.sqrt(score.noise**2 * inflation + score.hidden)
     score.size = min(abs(score.residual) / score.width, 1e50)
@@ -188,10 +188,10 @@ def is_evidence(state: State, fit: Fit) -> bool:
 
 
 @part
-def _has_stand_ins(state: State) -> bool:
+def _has_imputed(state: State) -> bool:
     found = False
     for lag in state.lags[state.row.lags]:
-        found |= abs(lag.reading - lag.stand_in) > 0
+        found |= abs(lag.reading - lag.imputed) > 0
     return found
 
 
@@ -223,25 +223,25 @@ def judge(state: State, fit: Fit, lags: int) -> None:
     score, summary = state.score, fit.summary
     measure(state, fit, lags, False)
     score.limit, score.trusting = summary.threshold, False
-    score.reach = score.width * summary.quantile if summary.rows else math.inf
-    score.reach += abs(score.extrapolated)  # Whether a far value is real is not known yet.
+    score.half_width = score.width * summary.quantile if summary.rows else math.inf
+    score.half_width += abs(score.extrapolated)  # Whether a far value is real is not known yet.
     far = summary.far_threshold < score.remoteness
     if score.remoteness > tuning.ABSURD:
         furthest = state.entries[score.furthest]
         far = _recurs(state, fit.columns[furthest.slot], furthest.value)
     if state.settings.binary:
         score.limit = math.inf  # A rare label is no outlier, and it takes many to bear a value out.
-        testimony = fit.columns[state.entries[score.furthest].slot].testimony
-        unexplained = far and abs(testimony) > tuning.PROOF
+        far_evidence = fit.columns[state.entries[score.furthest].slot].far_evidence
+        unexplained = far and abs(far_evidence) > tuning.PROOF
     elif state.row.repeated:
         unexplained = False
         if not is_evidence(state, fit):  # A stuck value gets no benefit of the doubt.
             limit = MISFIT if summary.run > 0 else score.limit
-            score.limit = limit / math.sqrt(1 + score.knot_doubt)
+            score.limit = limit / math.sqrt(1 + score.knot_inflation)
             if state.lags.shape[1] and state.history.held >= tuning.HELD_ROWS:
                 _judge_without_lags(state, fit)
     else:
-        unexplained = score.size > score.limit and (far or _has_stand_ins(state))
+        unexplained = score.size > score.limit and (far or _has_imputed(state))
     if unexplained:
         _try_trusting(state, fit, lags)
 

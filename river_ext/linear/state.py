@@ -32,7 +32,7 @@ HISTORY = record(
     held="i8",  # rows in a row whose target was the same
     trial="i8",  # rows shown to the challenger; 0 if there is none
     parked_for="i8",  # rows until the parked fit is dropped; 0 if there is none
-    unrest="f8",  # the share of misfits among the latest rows, less their usual share
+    excess="f8",  # the share of misfits among the latest rows, less their usual share
     **REPEATS,
     returned="?",  # the latest change brought a parked fit back
     resolution="f8",  # the least move of the target of late: its rounding
@@ -60,14 +60,14 @@ COLUMN = record(
     center="f8",  # the value that contributes nothing
     low="f8",
     high="f8",
-    doubt="f8",  # variance that refused rows have added to the weight's
+    inflation="f8",  # variance that refused rows have added to the weight's
     mean="f8",
     variance="f8",
     recent_low="f8",
     recent_high="f8",
     count="i8",  # values learned
     last_far="f8",  # the latest suspect value
-    testimony="f8",  # that far values go with one label; the target's: its misfits that lie apart
+    far_evidence="f8",  # that far values go with one label; for the target, see `noise`
     gradients="f8",  # their sum of squares, for the first-order solvers
     born="i8",  # the fit's row count when it was first named
     named="i2",  # rows that named it, counted while it is young
@@ -75,14 +75,14 @@ COLUMN = record(
 )
 SHAPE = record(
     count="i8",  # knots in use
-    merit="f8",  # the log-likelihood gained over no profile
+    skill="f8",  # the log-likelihood gained over no profile
     visited="i4",  # the knot nearest to the latest row
     ahead="i4",  # a season's knot after the latest row,
     was_left="f8",  # and the values on either side as the period before left them
     was_right="f8",
 )
 KNOT = record(at="f8", value="f8", mass="f4", visits="f4", odds="f4")  # visits: up to the next
-LAG = record(reading="f8", stand_in="f8", error="f8", time="f8")  # error: the stand-in's width
+LAG = record(reading="f8", imputed="f8", error="f8", time="f8")  # error: the imputed one's
 HEADER = record(length="i8", weight="f8", clock="f8", dropped="i8", cursor="i8")
 CELL = record(slot="u4", value="f8")
 
@@ -115,12 +115,12 @@ SCORE = record(
     residual="f8",  # for a label, from its probability
     noise="f8",  # at this prediction
     leverage="f8",  # xᵀPx: the variance of the line here, over the noise's
-    doubt="f8",  # the same for first moves, and for what refused rows have put in doubt
-    knot_doubt="f8",  # the same for places on a profile where misfits gather
+    inflation="f8",  # the same for first moves, and for weights whose rows were refused
+    knot_inflation="f8",  # the same for places on a profile where misfits gather
     hidden="f8",  # the variance of the features that were left out
     width="f8",
     size="f8",  # the residual over the width
-    reach="f8",  # half the interval's width
+    half_width="f8",  # half the interval's width
     limit="f8",  # the size that is refused
     remoteness="f8",  # of the furthest feature; 0 if the target bore it out
     furthest="i8",  # its place in the row

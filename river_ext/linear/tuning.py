@@ -4,7 +4,7 @@
 HEAVIEST = 10.0  # In usual sample weights. A heavier one must recur before it counts in full.
 
 # What is usual for a column
-FAR = 8.0  # In standard deviations. A new value beyond this reach is suspect.
+FAR = 8.0  # In standard deviations. A new value beyond this radius is suspect.
 ABSURD = 6.0  # Times that far. Nothing bears out such a value.
 MEMORY = 256.0  # Rows. Follows a clock, and keeps a variance or the noise steady to a few percent.
 SAMPLING = 4  # Past that, one usual row in so many keeps the statistics up, for a third less time.
@@ -17,9 +17,9 @@ LONG_TAIL = 6.0  # In widths. The threshold of Gaussian noise stays under it.
 APART = 4.0  # In widths. About half of a lognormal's misfits lie beyond,
 MOSTLY_APART = 0.75  # and if more than this share do, they are errors.
 
-# Doubt
-FEW_ROWS = 5.0  # A weight that rests on fewer is doubted when its rows are refused,
-DOUBT_GROWTH = 9.0  # and each refusal triples the room that the next such row gets.
+# Inflated variances
+FEW_ROWS = 5.0  # A weight that rests on fewer gets one when its rows are refused,
+INFLATION_GROWTH = 9.0  # and each refusal triples the room that the next such row gets.
 THIN_KNOT = 10.0  # Rows. Where a curve has had fewer, each row of a run speaks against it.
 LEAST_MISFITS = 0.015  # Their share under Gaussian noise, with a little to spare.
 GATHERING = 0.15  # The further share at a knot that is wrong: one row in an edge's six.
@@ -47,14 +47,14 @@ KNOT_GAIN = 5.0  # Over that of a running mean, so that a knot outgrows its firs
 KNOT_PRIOR = 2.0  # In rows. A weekly knot gets few, and must learn from its first.
 NOISE_DAMPING = 4.0  # One row says little of the noise, so its knots move a quarter at most.
 QUIETEST = 6.0  # The log of how far below the overall noise a place may be; an exact one has none.
-MERIT = 3.0  # The log-likelihood that a profile must gain over none, so that chance is not enough,
-MERIT_MEMORY = 500.0  # over this many rows,
-ROW_MERIT = 6.0  # with at most this from one.
+SKILL = 3.0  # The log-likelihood that a profile must gain over none, so that chance is not enough,
+SKILL_MEMORY = 500.0  # over this many rows,
+ROW_SKILL = 6.0  # with at most this from one.
 
 # The contest
-UNREST = 0.3  # The excess of misfits that starts a challenger, well above chance,
-UNREST_MEMORY = 16.0  # over this many rows.
-PATIENCE = 74  # Rows before it may take over. With the unrest, a fault of 80 rows is no change.
+EXCESS = 0.3  # The excess of misfits that starts a challenger, well above chance,
+EXCESS_MEMORY = 16.0  # over this many rows.
+PATIENCE = 74  # Rows before it may take over. With the excess, a fault of 80 rows is no change.
 LONGEST_TRIAL = 300  # A challenger that has not won by now is no better.
 PROOF = 15.0  # The log-likelihood ratio that changes the fit in charge.
 ROW_EVIDENCE = 0.5  # The most that one row gives a challenger, so that it must win most rows.

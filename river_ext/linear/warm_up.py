@@ -25,7 +25,7 @@ def _describe(state: State, fit: Fit, slot: int) -> None:
     if count == 0:
         return
     middle, limit = judging.screen(state.sample, count)
-    column.count, column.named, column.variance, column.doubt = 0, 0, 0.0, 0.0
+    column.count, column.named, column.variance, column.inflation = 0, 0, 0.0, 0.0
     for index, header in enumerate(headers):
         cell = state.cells[index, header.cursor]
         if cell.slot != slot:
@@ -67,7 +67,7 @@ def clear(fit: Fit, parent: Fit, inherit: bool, width: int) -> None:
     for place, shape in enumerate(fit.shapes):
         fit.shapes[place] = parent.shapes[place]
         if place == NOISE or not inherit:
-            shape.count, shape.merit = 0, 0.0
+            shape.count, shape.skill = 0, 0.0
         shape.visited, shape.ahead, shape.was_left, shape.was_right = 0, 0, 0.0, 0.0
     for index, knot in enumerate(fit.knots):
         fit.knots[index] = parent.knots[index]

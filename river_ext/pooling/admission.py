@@ -24,7 +24,7 @@ def _estimated_seat(pool: Record, key: int) -> int:
 @part(inline=True)
 def remoteness(pool: Record, term: int, value: float) -> float:
     """Above 1 is far, and NaN is missing."""
-    return abs(value - pool.mean[term]) / pool.reach[term]
+    return abs(value - pool.mean[term]) / pool.radius[term]
 
 
 @part(inline=True)

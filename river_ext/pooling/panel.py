@@ -33,7 +33,7 @@ def _write_cue(
     cue[at.MARGIN], cue[at.NOISE], cue[at.SHAPE] = margin, pool.noise, 1.0
     cue[at.THRESHOLD], cue[at.QUANTILE] = pool.threshold, pool.quantile
     if not binary and pool.noise > 0:
-        cue[at.SHAPE] = found.reach * math.exp(-pool.log_reach)
+        cue[at.SHAPE] = found.half_width * math.exp(-pool.log_half_width)
     blames = found.status == FILTERED and found.slot > 0
     cue[at.RULING], cue[at.BLAMED] = found.score if blames else math.nan, -1.0
     for term in range(pool.terms):
@@ -98,21 +98,27 @@ def give_cues(
         pool.rows += 1
         shown = found[index].status != UNLABELLED and not binary and pool.noise > 0
         if shown:
-            pool.log_reach += min(max(math.log(cue[at.SHAPE]), -1.0), 1.0) / tuning.SHAPE_MEMORY
+            pool.log_half_width += (
+                min(max(math.log(cue[at.SHAPE]), -1.0), 1.0) / tuning.SHAPE_MEMORY
+            )
         seat = _seat(pool, members, keys[index])
         if seat < 0:
             continue
         pool.seen[seat] = pool.rows
-        residual, doubt = shrinkage.step(members[seat], cue, y[index], binary, decay, work, verdict)
+        residual, uncertainty = shrinkage.step(
+            members[seat], cue, y[index], binary, decay, work, verdict
+        )
         if shown and not math.isnan(residual):
             noise = (pool.noise * cue[at.SHAPE]) ** 2
-            share = noise / (noise + doubt)
+            share = noise / (noise + uncertainty)
             rate = tuning.FLEET_GAIN / (pool.noise_rows + 2 * tuning.NOISE_PRIOR)
             rate = share * max(rate, 1 / tuning.NOISE_MEMORY)
-            pool.noise *= math.exp(shrinkage.noise_step(residual**2 / (noise + doubt), rate) / 2)
+            pool.noise *= math.exp(
+                shrinkage.noise_step(residual**2 / (noise + uncertainty), rate) / 2
+            )
             pool.noise_rows += share
             if verdict.status != FILTERED:
-                missed = abs(residual) > verdict.reach
+                missed = abs(residual) > verdict.half_width
                 pool.quantile = judging.next_quantile(pool.quantile, missed, confidence)
 
 

@@ -160,7 +160,7 @@ class SharedModel:
         if not self._terms:
             pool["noise"] = tuning.LOGIT_SPREAD if binary else max(standing.noise, TINY)
             pool["quantile"] = 1.0 if binary else standing.quantile
-            pool["log_reach"] = math.log(pool["noise"] * pool["quantile"])
+            pool["log_half_width"] = math.log(pool["noise"] * pool["quantile"])
         pool["threshold"] = max(standing.threshold, LEAST_THRESHOLD)
         if (terms := state.FIRST_SLOPE + len(self._numeric())) != self._terms:
             self._take_terms(terms)
@@ -171,7 +171,7 @@ class SharedModel:
             mean[state.GAIN], variance[state.GAIN] = 0.0, tuning.LOGIT_SPREAD**2
         extent = np.maximum(columns["high"] - mean, mean - columns["low"])
         pool["mean"][:terms], pool["variance"][:terms] = mean, variance
-        pool["reach"][:terms] = np.maximum(tuning.FAR * np.sqrt(variance), 2 * extent)
+        pool["radius"][:terms] = np.maximum(tuning.FAR * np.sqrt(variance), 2 * extent)
         # Until keys are seen to differ less, the terms share as much again as the noise.
         new = np.flatnonzero((pool["prior"][:terms] == 0) & (variance > TINY))
         pool["center"][new] = mean[new]

@@ -133,7 +133,7 @@ def step(
     """
     terms, learn = (len(cue) - at.CUE_TERMS) // 3, decay > 0 and not math.isnan(y)
     variance = 1.0 if binary else cue[at.NOISE] ** 2 * math.exp(own[at.LOG_NOISE])
-    deviation, doubt = 0.0, 0.0
+    deviation, uncertainty = 0.0, 0.0
     if cue[at.NOISE] > 0:
         for term in range(terms):
             work[PRIORS, term] = _term(cue, term, at.PRIOR)
@@ -141,20 +141,22 @@ def step(
         solve(own, variance, terms, work)
         for term in range(terms):
             deviation += work[WEIGHTS, term] * work[VECTOR, term]
-            doubt += (work[WEIGHTS, term] * work[PRIORS, term]) ** 2 * _term(cue, term, at.HIDDEN)
-        doubt += variance * forward(work, VECTOR, terms)
+            uncertainty += (work[WEIGHTS, term] * work[PRIORS, term]) ** 2 * _term(
+                cue, term, at.HIDDEN
+            )
+        uncertainty += variance * forward(work, VECTOR, terms)
     margin, noise = cue[at.MARGIN] + own[at.LEVEL] + deviation, variance * cue[at.SHAPE] ** 2
-    width = math.sqrt(noise + doubt)
+    width = math.sqrt(noise + uncertainty)
     verdict.prediction = 1 / (1 + math.exp(-margin)) if binary else margin
     residual, unsigned = y - verdict.prediction, math.copysign(1, cue[at.QUANTILE]) < 0
     verdict.floor = 0.0 if unsigned and own[at.LAST] >= 0 else -math.inf
     verdict.prediction = max(verdict.prediction, verdict.floor)
-    verdict.reach = width * abs(cue[at.QUANTILE]) if cue[at.NOISE] > 0 else math.inf
+    verdict.half_width = width * abs(cue[at.QUANTILE]) if cue[at.NOISE] > 0 else math.inf
     verdict.score, verdict.slot, verdict.reason = 0.0, -1, NO_REASON
     if math.isnan(y) or cue[at.NOISE] == 0:
         verdict.status = UNLABELLED if math.isnan(y) else WARMING
         own[at.ROWS] += learn
-        return math.nan, doubt
+        return math.nan, uncertainty
 
     far = not math.isnan(cue[at.RULING])
     size, repeated = abs(residual) / width, y == own[at.LAST] and own[at.ROWS] > 0 and not binary
@@ -163,7 +165,7 @@ def step(
     refused = verdict.status == FILTERED
     verdict.slot = int(cue[at.BLAMED]) if refused and far else -1
     if not learn:
-        return math.nan, doubt
+        return math.nan, uncertainty
 
     own[at.ROWS], own[at.LAST] = own[at.ROWS] + 1, y
     own[at.STREAK] = own[at.STREAK] + 1 if refused else 0
@@ -189,7 +191,7 @@ def step(
     if not refused:
         own[at.STREAK] = own[at.RETURNING] = 0.0
         own[at.RUN] = own[at.RUN_MEAN] = own[at.RUN_SQUARES] = 0.0
-    return residual if telling else math.nan, doubt
+    return residual if telling else math.nan, uncertainty
 
 
 @kernel(allocates=False)

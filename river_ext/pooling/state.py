@@ -58,7 +58,7 @@ POOL = np.dtype(
         ("admitted", "<i8"),  # rows shown to the shared model
         ("noise", "<f8"),
         ("noise_rows", "<f8"),
-        ("log_reach", "<f8"),  # the usual half width of the shared model's interval
+        ("log_half_width", "<f8"),  # the usual half width of the shared model's interval
         ("threshold", "<f8"),
         ("quantile", "<f8"),
         ("left_in", "<f8"),  # the share of a deviation that the shared model is shown
@@ -67,7 +67,7 @@ POOL = np.dtype(
         ("center", "<f8", MOST_TERMS),  # never moves, since the keys' sums rest on it
         ("variance", "<f8", MOST_TERMS),
         ("mean", "<f8", MOST_TERMS),
-        ("reach", "<f8", MOST_TERMS),  # from the mean; beyond it a value is far
+        ("radius", "<f8", MOST_TERMS),  # from the mean; beyond it a value is far
         ("prior", "<f8", MOST_TERMS),
         ("recent", "<i8", tuning.RECENT),  # the keys of the latest admitted rows
         ("spoke", "<i8", 2 * tuning.MOST_ACTIVE),  # when a key of each hash last did

@@ -17,7 +17,7 @@ from river import checks, time_series
 
 import river_ext
 from river_ext import Monitor, RobustForecaster
-from river_ext.loading import NATIVE
+from river_ext.loading import is_native
 from river_ext.protocol import Rows
 from tests.river_ext.forecasting import golden
 from tests.river_ext.forecasting.series import (
@@ -39,8 +39,8 @@ def eventful(rows=2600, seed=0):
 
 
 def test_rivers_checks_pass():
-    assert (
-        isinstance(RobustForecaster(), time_series.base.Forecaster) and RobustForecaster in NATIVE
+    assert isinstance(RobustForecaster(), time_series.base.Forecaster) and is_native(
+        RobustForecaster()
     )
     checks.check_estimator(RobustForecaster(circular=360))
 

@@ -1,4 +1,4 @@
-"""When rows misfit, the fit may be what is wrong. Doubt gives the next such rows more room."""
+"""When rows misfit, the fit may be what is wrong. Its variance is inflated, to give them room."""
 
 import math
 
@@ -16,22 +16,22 @@ def note_suspects(state: State, fit: Fit) -> None:
         if entry.use == SUSPECT:
             if state.settings.binary:
                 claim = state.score.residual * (entry.value - column.mean)
-                agrees = claim * column.testimony > 0 and entry.value != column.last_far
+                agrees = claim * column.far_evidence > 0 and entry.value != column.last_far
                 surprise = -math.log(max(1 - abs(state.score.residual), 0.01))
-                column.testimony = agrees * column.testimony + math.copysign(surprise, claim)
+                column.far_evidence = agrees * column.far_evidence + math.copysign(surprise, claim)
             column.last_far = entry.value
 
 
 @part
 def on_weights(state: State, fit: Fit) -> None:
-    """A row was refused: doubt each of its weights that rests on few rows."""
+    """A row was refused: inflate the variance of each weight that rests on few rows."""
     for entry in state.entries[1 : state.row.length if len(fit.covariance) else 0]:
         column, square = fit.columns[entry.slot], max(entry.deviation**2, TINY)
-        own = entry.deviation * state.gain[entry.slot] + column.doubt * square
+        own = entry.deviation * state.gain[entry.slot] + column.inflation * square
         if entry.use == FIRST_MOVE:
             own += scoring.first_move_variance(state, fit)
         if own * tuning.FEW_ROWS > 1:
-            column.doubt = min(tuning.DOUBT_GROWTH * own, 1e12) / square
+            column.inflation = min(tuning.INFLATION_GROWTH * own, 1e12) / square
 
 
 @part
@@ -39,14 +39,16 @@ def loosen_weights(state: State, fit: Fit) -> None:
     """A row passed: free the weights that it was given room for."""
     for entry in state.entries[1 : state.row.length]:
         column = fit.columns[entry.slot]
-        variance = column.doubt if column.doubt * entry.deviation**2 * tuning.FEW_ROWS > 1 else 0.0
+        variance = (
+            column.inflation if column.inflation * entry.deviation**2 * tuning.FEW_ROWS > 1 else 0.0
+        )
         if entry.use == FIRST_MOVE:
             solvers.recenter(fit, entry.slot)
             entry.deviation = entry.value - column.center
             variance += scoring.first_move_variance(state, fit) / (entry.value - column.low) ** 2
         if variance > 0:
             fit.covariance[entry.slot, entry.slot] += variance
-            column.doubt = 0.0
+            column.inflation = 0.0
     state.score.leverage = solvers.leverage(state, fit)
 
 
@@ -63,7 +65,7 @@ def on_knots(state: State, fit: Fit) -> None:
     ratio = local / rate if summary.run > 0 else (1 - local) / (1 - rate)
     for place in range(NOISE + 1, len(fit.shapes)):
         bend, shape = state.profiles[place], fit.shapes[place]
-        if profile.reaches(bend, shape, fit, summary.noise):
+        if profile.covers(bend, shape, fit, summary.noise):
             index = profile.nearest(bend)
             knot = fit.knots[index]
             news = index != shape.visited if bend.period else knot.mass < tuning.THIN_KNOT
