@@ -67,7 +67,7 @@ EDITS = {
         "First predictions are bounded": "if {ON and }fit.summary.rows <",
     },
     "profile": {
-        "A profile must earn its use": "return {not ON or }shape.merit >",
+        "A profile must earn its use": "return {not ON or }shape.skill >",
         "A season earns it from earlier periods": "if {not ON or }profile.period == 0:",
         "Knots go where they are needed": "if {(ON or shape.count < 12) and }most > 0",
     },

@@ -19,10 +19,9 @@ from apache_beam.ml.anomaly.detectors.zscore import ZScore
 from river import anomaly, preprocessing
 
 from beam_robust import LearnPerKey
-from beam_robust.cli.parameters import LAGS_ALONE
 from beam_robust.fleet import formats
 from benchmarks import fleet
-from river_ext import Monitor, RobustLinearRegression
+from river_ext import Monitor, RobustForecaster, RobustLinearRegression
 
 SENSITIVITIES = (0.5, 1.0, 2.0)
 FALSE_ALARM = 0.11
@@ -65,8 +64,7 @@ def nab_score(labelled: Iterable[tuple[Series, np.ndarray]]) -> float:
 
 def monitor(seconds: np.ndarray, values: np.ndarray, sensitivity: float) -> np.ndarray:
     """With the command's model. Silences are left out, as the labels know none."""
-    model = RobustLinearRegression(lags=LAGS_ALONE, curves="auto", seasons="auto")
-    watch = Monitor(model, sensitivity=sensitivity)
+    watch = Monitor(RobustForecaster(), sensitivity=sensitivity)
     _, told = watch.observe_many(np.empty((len(values), 0)), values, t=seconds)
     raised = [each.alert_at for each in told if each.open and each.kind != "silence"]
     return np.unique(seconds.searchsorted(raised))

@@ -71,6 +71,11 @@ class RobustMulticlassClassifier(base.Classifier):
         """How many valid, labelled rows the model was shown, filtered ones included."""
         return next(iter(self._models.values()), self._blank).n_seen
 
+    @property
+    def classifiers(self) -> dict[Hashable, RobustLogisticRegression]:
+        """Each label's model, to be looked at and not changed."""
+        return dict(self._models)
+
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, t: Any = None) -> None:
         """Learn a row unless it is an outlier or has no label.
 

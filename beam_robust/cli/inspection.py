@@ -17,9 +17,10 @@ from beam_robust.cli.wording import counted, number
 from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.fleet.pooling import shared_key
 from beam_robust.integrations.saved_models import Saved, latest_models, read_snapshots
-from river_ext import Incident
+from river_ext import Incident, RobustMulticlassClassifier
 from river_ext.linear import effects
 from river_ext.linear.times import DAY
+from river_ext.monitor.judging import is_forecaster
 from river_ext.monitor.monitor import from_entry
 from river_ext.pooling import Deviation, SharedModel
 from river_ext.pooling.estimators import pooled_from
@@ -49,6 +50,12 @@ def show_models(folder: str, wanted: Sequence[str]) -> None:
             _describe(model.model, noise=model.noise)
             spreads = ([str(name), number(spread)] for name, spread in model.spreads.items())
             _table("How keys differ", ["in", "standard deviation"], spreads)
+        elif is_forecaster(model):
+            _describe_series(model)
+        elif isinstance(model, RobustMulticlassClassifier):
+            for label, own in model.classifiers.items():
+                show(f"\nFor {label!r} against the rest:")
+                _describe(own, noise=0.0)
         else:
             _describe(model, noise=effects.noise(model))
         _describe_incidents(_open_incidents(latest[key]), job)
@@ -85,6 +92,19 @@ def _describe(model: Any, noise: float) -> None:
                 for index in (season.value.argmin(), season.value.argmax())
             )
             show(f"\nSeason of {wording.duration(period)}: from {low} to {high}.")
+
+
+def _describe_series(model: Any) -> None:
+    ahead = model.forecast_table(_CURVE_POINTS)
+    show(f"It has {'no' if model.wandering else 'a'} usual level.")
+    for period in model.periods:
+        show(f"A cycle of {wording.duration(period)} helps to predict it.")
+    rows = (
+        [wording.moment(round(t * 1000)), *map(number, figures)]
+        for t, *figures in zip(*ahead.values(), strict=True)
+        if t == t
+    )
+    _table("Its next rows", ["UTC", "prediction", "lower", "upper"], rows)
 
 
 def _describe_deviation(deviation: Deviation, shared: Saved | None) -> None:

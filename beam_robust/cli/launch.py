@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from click.core import ParameterSource
 
 from beam_robust.cli import console, wording
-from beam_robust.cli.jobs import resume
+from beam_robust.cli.jobs import resume, series
 from beam_robust.cli.jobs.base import Job
 from beam_robust.cli.jobs.run import Run
 from beam_robust.cli.parameters import LAGS_ALONE
@@ -31,7 +31,7 @@ def launch_learn(options: dict[str, Any]) -> None:
     """Runs `learn`."""
     from beam_robust.cli.jobs.learn import Learn
 
-    if options["positive"] is not None:
+    if options["positive"] is not None or options["classes"]:
         options["classify"] = True
     if options["pool_by"] is not None:
         options["pool"] = True
@@ -40,7 +40,7 @@ def launch_learn(options: dict[str, Any]) -> None:
     options = _completed(options, "learn")
     for name in ("learn_until", "as_of"):
         options[name] = _instant(f"--{name.replace('_', '-')}", options[name], options["timezone"])
-    job = _job(Learn, options)
+    job = _job(Learn, options := series.chosen(options))
     if job.learn_until and job.lags:
         raise click.UsageError(
             "--learn-until needs models with no --lags, which would follow wear."
@@ -55,12 +55,12 @@ def launch_learn(options: dict[str, Any]) -> None:
         if basis := wording.basis(job.settings()):
             note = f"With no --features or --lags, the target is predicted from {basis}."
             options["notes"].append(note)
-    if not (options["features"] or job.lags or job.seasons):
+    if not (options["features"] or job.lags or job.seasons or job.forecaster):
         others = "" if options["classify"] or job.pool else " or --lags"
         raise click.UsageError(
             f"There is nothing to predict from. Add --features{others}, or leave out --no-seasons."
         )
-    if job.seasons and job.timezone != options["timezone"]:
+    if (job.seasons or job.forecaster) and job.timezone != options["timezone"]:
         note = f"The models' seasons stay on {job.timezone} time. --timezone only reads the input."
         options["notes"].append(note)
     _launch(job, options)
@@ -75,8 +75,10 @@ def launch_predict(options: dict[str, Any]) -> None:
         raise click.UsageError(f"{options['output']} holds models. Name another --output.")
     if any(map(is_stream, options["inputs"])):
         raise click.UsageError("predict takes files. For a stream, use learn with --learn-until.")
-    job = _job(Predict, options | {"learn_until": None if options["lags"] else NEVER})
-    if job.lags:
+    options = series.chosen(options | {"learn_until": None})
+    follows = options["lags"] or options["forecaster"]
+    job = _job(Predict, options | {"learn_until": None if follows else NEVER})
+    if follows:
         options["notes"].append(
             "These models predict from earlier values, so a copy of each follows this input in "
             "time order, and learns as it goes. The saved models are unchanged."

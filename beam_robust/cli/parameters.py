@@ -40,6 +40,15 @@ def duration(text: str) -> float:
     return seconds
 
 
+def horizon(text: str) -> int | float:
+    """A count of rows, or a duration's seconds as a float."""
+    if not text.strip().isdecimal():
+        return duration(text)
+    if not 1 <= int(text) <= 100_000:
+        raise ValueError(f"{text!r} is not between 1 and 100,000 rows.")
+    return int(text)
+
+
 def outliers(text: str) -> int | float | str:
     """A count, a share from a percentage, or "auto"."""
     text = text.strip().lower()

@@ -41,6 +41,8 @@ def basis(job: Mapping[str, Any]) -> str:
     >>> basis({"features": ["wind"], "lags": 2, "seasons": True})
     'wind, 2 earlier values, the time of day and week'
     """
+    if job.get("forecaster"):
+        return "its own past"
     lags = [counted(job["lags"], "earlier value")] if job.get("lags") else []
     seasons = ["the time of day and week"] if job.get("seasons") else []
     return ", ".join([*job.get("features", ()), *lags, *seasons])

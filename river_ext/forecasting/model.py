@@ -167,6 +167,11 @@ class RobustForecaster(Forecaster):
         """Whether the series has no usual level: a trend, a counter, a random walk or an angle."""
         return self._state.history["wandering"].item()
 
+    @property
+    def periods(self) -> list[float]:
+        """Those that predict better than a plain level: in seconds, or with no times in rows."""
+        return outlook.useful_periods(self._state)
+
     def take_options(self, template: Self) -> list[str]:
         """Its options are fixed. Returns the names of those that differ."""
         pairs = zip(_Options._fields, self._options, template._options, strict=True)

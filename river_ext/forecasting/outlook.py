@@ -31,6 +31,15 @@ class _Months(NamedTuple):
     jump: float  # by which the month's experts must differ from the others to overrule them
 
 
+def useful_periods(state: State) -> list[float]:
+    if not len(state.regimes):
+        return []
+    losses, lags = state.regimes["losses"][CURRENT], state.calendar["lags"][0, :, 0]
+    lengths = lags * state.history["interval"].item()
+    lengths[MONTH] = MONTH_SECONDS
+    return sorted(lengths[(lags > 0) & (losses * tuning.HANDICAP < losses[LEVEL])].tolist())
+
+
 def next_times(state: State, zone: str, count: int) -> np.ndarray:
     """Those of the next rows. Days follow the local clock, and months the calendar."""
     history, steps = state.history[0], np.arange(1, count + 1)

@@ -239,11 +239,12 @@ def survey(state: State, row: Record, scratch: np.ndarray) -> None:
         past.begin(state, history.clock)
     elif calendar.rings[FINE].head >= WARM_UP - 1:
         before = calendar.lags[CYCLE, 0], calendar.shifted[0], calendar.slope
-        rare = tuning.SURVEY * (1 if history.rows <= 1024 else 2 if history.rows <= 2048 else 8)
-        if history.rows < rare or history.rows % rare == 0:
+        # An older series has less to show that is new.
+        rarity, surveys = history.rows // tuning.SETTLED, history.rows // tuning.SURVEY
+        if surveys % 2 ** min(rarity, tuning.RAREST) == 0:
             _find_cycle(state, scratch)
         _excuse_shifts(state)
-        if not state.settings.circular:
+        if not state.settings.circular and (rarity < 2 or surveys % 2 == 0):
             _find_trend(state, row.sample)
         if before != (calendar.lags[CYCLE, 0], calendar.shifted[0], calendar.slope):
             _refit_offsets(state, row)

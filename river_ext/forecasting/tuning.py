@@ -48,6 +48,8 @@ RISES = 24  # Rises with no fall that make a series a counter.
 
 # The survey
 SURVEY = 128  # Rows between two, once there are as many.
+SETTLED = 1025  # Each time that so many rows pass, the search for a cycle comes half as often,
+RAREST = 4  # up to so many times.
 LONGEST_CYCLE = 740  # Slots: three fit in the past.
 SHRUNK = 300.0  # Steps so much smaller than their scale show that it was set by junk.
 PERIODIC = 0.8  # A cycle's squared differences are under this share of those at shorter lags.

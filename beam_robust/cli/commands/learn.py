@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from beam_robust.cli.commands import shared
-from beam_robust.cli.parameters import LAGS_ALONE, BeamCommand
+from beam_robust.cli.commands import series, shared
+from beam_robust.cli.parameters import BeamCommand
 
 
 @click.command(cls=BeamCommand, epilog=shared.EPILOG)
@@ -16,8 +16,10 @@ from beam_robust.cli.parameters import LAGS_ALONE, BeamCommand
     "--lags",
     type=click.IntRange(0, 500),
     metavar="N",
-    help=f"Also predict from the last N targets.  [default: 0; {LAGS_ALONE} with no --features]",
+    help="Also predict from the last N targets. With neither, a forecaster finds what matters.",
 )
+@series.horizon
+@series.circular
 @click.option(
     "--curves/--no-curves",
     default=None,
@@ -29,7 +31,12 @@ from beam_robust.cli.parameters import LAGS_ALONE, BeamCommand
     help="Learn a daily and a weekly profile, on the clock of --timezone.  [default: on]",
 )
 @shared.columns("--categories", "A,B", "Features that are codes, though they look like numbers.")
-@click.option("--classify", is_flag=True, default=None, help="The target is yes or no, or 1 or 0.")
+@click.option(
+    "--classify", is_flag=True, default=None, help="The target is a label, such as yes or no."
+)
+@click.option(
+    "--classes", is_flag=True, default=None, help="Classify: there are more than two labels."
+)
 @click.option("--positive", metavar="LABEL", help="Classify: is the target this label?")
 @click.option(
     "--pool",

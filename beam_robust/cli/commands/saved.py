@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from beam_robust.cli.commands import shared
+from beam_robust.cli.commands import series, shared
 from beam_robust.cli.parameters import BeamCommand, source
 
 
@@ -16,6 +16,7 @@ from beam_robust.cli.parameters import BeamCommand, source
 @shared.columns("--time", "COL", "The column of times.  [default: as for the models]")
 @shared.one_or_more("--target", "The target's column.  [default: as for the models]")
 @shared.columns("--features", "A,B", "The features' columns.  [default: as for the models]")
+@series.horizon
 @shared.carry
 @shared.alerting
 @shared.running

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import river_ext
 from beam_robust.cli import notes
 from beam_robust.cli.errors import UserError
-from beam_robust.cli.jobs import resume
+from beam_robust.cli.jobs import resume, series
 from beam_robust.cli.jobs.base import (
     AHEAD,
     ONLY_KEY,
@@ -47,6 +47,8 @@ class Learn:
     """Predicts each row's target, judges the row, and learns it.
 
     Attributes:
+        forecaster: Whether the model is one, with this `circular`.
+        horizon: Of its forecasts: rows, or seconds if it is a float.
         timezone: The clock that the seasons follow.
         pool: Whether keys borrow from a shared model: one for each value of `pool_by`, if given.
         resume: The output folder of an earlier run, whose models go on learning.
@@ -55,6 +57,9 @@ class Learn:
         as_of: The time at which this run judges silences.
     """
 
+    forecaster: bool = False
+    circular: float | None = None
+    horizon: int | float | None = None
     lags: int = 0
     curves: bool = True
     seasons: bool = True
@@ -72,7 +77,7 @@ class Learn:
 
     @property
     def outcomes(self) -> tuple[str, ...]:
-        passed = ("passed",) if self.learn_until else ()
+        passed = ("passed",) if self.learn_until or self.forecaster else ()
         return "learned", *passed, "warming", "filtered", "unlabelled", "late", "invalid"
 
     def settings(self) -> dict[str, Any]:
@@ -97,6 +102,8 @@ class Learn:
         request = plan.request
         if self.pool and request.key is None:
             raise UserError("--pool lets keys borrow from each other, so it needs --key.")
+        if self.pool and request.classes:
+            raise UserError("--pool takes two labels. Name one of them with --positive.")
         saved = None
         if self.resume is not None:
             saved = (
@@ -115,7 +122,7 @@ class Learn:
             "key": pa.string(),
             "event_time": INSTANT,
             "target": plan.schema.field(request.target).type,
-            "prediction": pa.float64(),
+            "prediction": pa.string() if request.classes else pa.float64(),
         }
         judged = predicted | {
             "status": pa.string(),
@@ -130,6 +137,7 @@ class Learn:
             (Output("predictions", whole, _as_written, _count_statuses), fleet.predictions),
             (with_input_row("outliers", judged, plan), fleet.outliers),
             (with_input_row("late", late, plan, count=count_late), fleet.late),
+            *[series.output(fleet.forecasts)] * bool(self.horizon),
         ]
         told = fleet.incidents
         if request.key is None:
@@ -145,8 +153,8 @@ class Learn:
             | "Snapshots/Columns" >> beam.Map(_model_batch)
         )
         models = Output("models", _MODELS, count=_count_models), snapshots
-        for_report = outputs[:2]
-        if (self.curves or self.seasons) and not self.pool:
+        for_report = [*outputs[:2], *outputs[3:]]
+        if (self.curves or self.seasons) and not (self.pool or request.classes):
             for_report.append(models)
             if self.curves and not request.classify and set(request.features) - {*plan.categories}:
                 for_report.append((_inputs(plan), batches))
@@ -172,7 +180,7 @@ class Learn:
         request = plan.request
         assert request.target is not None
         transform = LearnPerKey(
-            self._model(request.classify),
+            self._model(request.classify, bool(request.classes)),
             target=request.target,
             features=request.features,
             key=request.key,
@@ -180,6 +188,7 @@ class Learn:
             warm_start=saved,
             allowed_lateness=lateness or 0.0,
             with_interval=not request.classify,
+            horizon=series.horizon_of(self.horizon),
             sensitivity=self.sensitivity,
             learn_until=datetime.fromisoformat(self.learn_until) if self.learn_until else None,
             pool=self.pool_by or self.pool,
@@ -211,12 +220,16 @@ class Learn:
         both = {n: (getattr(fleet, n), more[n]) | f"Both/{n}" >> beam.Flatten() for n in more}
         return fleet._replace(**both)
 
-    def _model(self, classify: bool) -> Any:
+    def _model(self, classify: bool, classes: bool) -> Any:
+        if self.forecaster:
+            return river_ext.RobustForecaster(circular=self.circular, timezone=self.timezone)
         options: dict[str, Any] = {
             "curves": "auto" if self.curves else None,
             "seasons": "auto" if self.seasons else None,
             "timezone": self.timezone,
         }
+        if classes:
+            return river_ext.RobustMulticlassClassifier(**options)
         if classify:
             return river_ext.RobustLogisticRegression(**options)
         return river_ext.RobustLinearRegression(lags=self.lags, **options)

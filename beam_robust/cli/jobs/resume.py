@@ -17,7 +17,7 @@ from beam_robust.integrations.saved_models import read_snapshots
 # Given, these must agree with it, so that a new key gets the same kind of model as the old ones,
 _FIXED = (
     *("target", "features", "lags", "classify", "positive", "curves", "seasons"),
-    *("pool", "pool_by", "window_seconds"),
+    *("pool", "pool_by", "circular", "classes", "window_seconds"),
 )
 # these replace it,
 _HELD = ("sensitivity", "learn_until")
@@ -44,15 +44,17 @@ def earlier_job(earlier: Manifest, command: str = "learn") -> dict[str, Any]:
     if job := earlier.summary.get("job"):
         # The names of columns that are sensors were keys with no --key.
         key = ",".join(job["keys"]) or None if "sensors" in job else job["key"]
-        return (_FIRST_RELEASE if command == "learn" else {}) | job | {"key": key}
+        return (_FIRST_RELEASE | {"classes": False} if command == "learn" else {}) | job | {"key": key}
     for _, snapshot in snapshots(earlier.state("models")):
         if snapshot.get("model") != "Deviation":
             model = river_ext.from_dict(snapshot.get("shared", snapshot))
             return {
                 "pool": "shared" in snapshot,
                 "lags": getattr(model, "lags", 0),
-                "curves": bool(model.curves),
-                "seasons": bool(model.seasons),
+                "curves": bool(getattr(model, "curves", None)),
+                "seasons": bool(getattr(model, "seasons", None)),
+                "circular": getattr(model, "circular", None),
+                "classes": "classes" in snapshot,
                 "timezone": model.timezone,
             }
     raise UserError(f"{earlier.folder} has no summary.json to say how it was made.")

@@ -204,6 +204,7 @@ class Run:
                 "target": request.target,
                 "classify": request.classify,
                 "positive": request.positive,
+                "classes": bool(request.classes),
                 "categories": plan.categories,
             }
         if request.sensors:

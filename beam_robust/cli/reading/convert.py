@@ -177,8 +177,12 @@ class _ColumnReader:
 
     def _label(self, name: str) -> pa.Array:
         text = cells.read_names(self.chunk.column(name), self.request.missing).dictionary_decode()
+        if self.request.classes:
+            return text
         labels = cells.read_labels(text, self.request.positive)
-        self._reject_unread(text, labels, f"{name!r} is neither yes nor no; see --positive")
+        self._reject_unread(
+            text, labels, f"{name!r} is neither yes nor no; see --positive and --classes"
+        )
         return labels
 
 

@@ -28,6 +28,7 @@ def request_from(options: Mapping[str, Any]) -> Request:
         needs_target=options.get("needs_target", True),
         classify=bool(options.get("classify")),
         positive=options.get("positive"),
+        classes=False if options.get("positive") else options.get("classes"),
         missing=tuple(word.strip().lower() for word in options["missing"]) or MISSING,
         sentinels=tuple(options["sentinels"]),
         ranges=dict(options["ranges"]),

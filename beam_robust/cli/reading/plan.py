@@ -67,7 +67,8 @@ class Plan:
         types |= {name: pa.float64() for name in request.features if name not in categories}
         types[request.time[0]] = INSTANT
         if request.target is not None:
-            types[request.target] = pa.bool_() if request.classify else pa.float64()
+            label = pa.string() if request.classes else pa.bool_()
+            types[request.target] = label if request.classify else pa.float64()
         types |= others
         types |= {name: pa.string() for name in request.carry if not matches(name, list(types))}
         types[unused("_source", types)] = pa.int32()

@@ -24,6 +24,7 @@ class Request:
         needs_target: Whether it is a mistake that the input has no column of targets.
         classify: Whether the target is a yes-or-no label.
         positive: The label that means yes.
+        classes: Whether it has other labels than those two. None leaves that to the input.
         missing: Lower-case words that stand for no value, as an empty cell does.
         sentinels: Numbers that stand for no value, by column. The column None is every column.
         ranges: The lowest and highest valid value, by column.
@@ -44,6 +45,7 @@ class Request:
     needs_target: bool = True
     classify: bool = False
     positive: str | None = None
+    classes: bool | None = None
     missing: tuple[str, ...] = MISSING
     sentinels: tuple[tuple[str | None, float], ...] = ()
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from beam_robust.cli.errors import NoRowsError, UserError
 from beam_robust.cli.parameters import readable
-from beam_robust.cli.reading import names, roles
+from beam_robust.cli.reading import cells, names, roles
 from beam_robust.cli.reading.chunk import Chunk
 from beam_robust.cli.reading.formats import read_chunks
 from beam_robust.cli.reading.nested import open_nested
@@ -33,6 +33,8 @@ def survey(paths: Sequence[str], request: Request) -> Plan:
         raise NoRowsError(f"{paths[0] if len(paths) == 1 else 'The input'} has no rows.")
     sensors = tuple(dict.fromkeys(name for file in files for name in file.request.sensors))
     request = roles.with_limits(dataclasses.replace(files[0].request, sensors=sensors))
+    if request.classify and request.classes is None:
+        request = dataclasses.replace(request, classes=files[0].has_classes)
 
     numbers = [file.numbers for file in files]
     categories = [name for name in request.measures if is_category(name, numbers, request)]
@@ -78,10 +80,21 @@ class _File:
         self.numbers = NumberSurvey(path, request, chunk.delimiter)
         self.times = TimeSurvey(path, request, chunk)
         self._layout_notes = chunk.notes
+        self.has_classes = _has_classes(request, chunk)
 
     @property
     def notes(self) -> list[str]:
         return [*self._layout_notes, *self.times.notes, *self.numbers.notes]
+
+
+def _has_classes(request: Request, chunk: Chunk) -> bool:
+    """Whether too many labels are neither yes nor no for them to be slips."""
+    if not request.classify or request.classes is not None or request.sensors:
+        return False
+    assert request.target is not None
+    text = cells.read_names(chunk.column(request.target), request.missing).dictionary_decode()
+    others = cells.read_labels(text, None).null_count - text.null_count
+    return 10 * others > len(text) - text.null_count
 
 
 def _look_at(path: str, request: Request) -> _File | None:
@@ -126,6 +139,8 @@ def _about_columns(request: Request, categories: list[str], units: dict[str, str
             f"The target is in {counted(len(request.sensors), 'column')}. Each is a key, and each "
             "of their cells counts as a row."
         )
+    if request.classes:
+        yield f"Each value of {request.target!r} is a class."
     for name in categories:
         yield f"{name!r} holds text, so each of its values is a category."
     for unit, group in itertools.groupby(sorted(units, key=units.__getitem__), units.__getitem__):

@@ -26,8 +26,8 @@ _SUMS = """
     FROM scores GROUP BY key
 """
 _OF_NUMBERS = """
-    avg(if(scored, abs(actual - expected), NULL)) AS error,
-    avg(if(scored, abs(actual - last_value), NULL)) AS baseline
+    avg(if(scored, distance(actual, expected), NULL)) AS error,
+    avg(if(scored, distance(actual, last_value), NULL)) AS baseline
 """
 # The baseline always guesses the commoner label.
 _OF_LABELS = """
@@ -44,6 +44,29 @@ _UNREADABLE = """
           FROM invalid)
     WHERE lower(trim(cell.key)) = lower($column) AND trim(cell.value) <> '' GROUP BY ALL
 """
+
+
+def choose_distance(db: Database, job: Mapping[str, Any]) -> None:
+    """Make the macro `distance`: between numbers, angles or classes."""
+    turn = job.get("circular") and float(job["circular"])
+    apart = f"least(abs(a - b) % {turn}, {turn} - abs(a - b) % {turn})" if turn else "abs(a - b)"
+    db.execute(f"CREATE MACRO distance(a, b) AS {'(a <> b)::INT' if job.get('classes') else apart}")
+
+
+def number_classes(db: Database) -> list[str]:
+    """Put a number in place of each label in `predictions`. Returns the labels, in that order."""
+    db.execute("""
+        CREATE TABLE labelled AS FROM predictions;
+        CREATE TYPE label AS ENUM (
+            SELECT DISTINCT unnest([target, prediction]) AS name FROM labelled
+            WHERE target IS NOT NULL AND prediction IS NOT NULL ORDER BY name
+        );
+        CREATE OR REPLACE VIEW predictions AS
+        SELECT * REPLACE (enum_code(TRY_CAST(target AS label)) AS target,
+                          enum_code(TRY_CAST(prediction AS label)) AS prediction)
+        FROM labelled
+    """)
+    return records(db, "SELECT enum_range(NULL::label) AS names")[0]["names"]
 
 
 def sum_up_keys(db: Database, *, classify: bool) -> None:

@@ -8,6 +8,7 @@ from . import health
 from .alerts import add_sentences, rank_incidents
 from .database import Database, Paths, Record, open_tables, records
 from .effects import has_one_input, learned_effects
+from .forecasts import add_forecasts
 from .heat import heat_map
 from .page import MAX_LISTED_KEYS, Report, render
 from .series import MAX_CHARTS, MAX_DETAILED, key_series
@@ -23,6 +24,7 @@ def learn_report(
     invalid: Paths = (),
     models: Paths = (),
     inputs: Paths = (),
+    forecasts: Paths = (),
 ) -> Report:
     """Make the page for a `learn` run.
 
@@ -34,12 +36,17 @@ def learn_report(
         invalid: The same for the rows that could not be used.
         models: The same for its snapshots, if they have curves or seasons to draw.
         inputs: The same for each row's `key`, `event_time`, `target` and `feature_column`s.
+        forecasts: The same for its forecasts.
     """
     job, classify = summary["job"], bool(summary["job"].get("classify"))
     if not predictions and not incidents:
         return render("empty.html", summary)
     tables = {"outliers": outliers, "invalid": invalid, "models": models, "inputs": inputs}
-    with open_tables(predictions=predictions, told=incidents, **tables) as db:
+    with open_tables(predictions=predictions, told=incidents, forecasts=forecasts, **tables) as db:
+        health.choose_distance(db, job)
+        if job.get("classes"):  # They are drawn as numbers, and scored as right or wrong.
+            labels, classify = health.number_classes(db) if predictions else [], False
+            summary = {**summary, "job": {**job, "classify": False, "labels": labels}}
         _make_timeline(db, classify=classify, has_rows=bool(predictions))
         found = rank_incidents(db, has_any=bool(incidents))
         _note_gaps(db, found["listed"])
@@ -49,6 +56,8 @@ def learn_report(
         add_sentences(found, job)
         health.rank_keys(db, job, has_invalid=bool(invalid))
         series = key_series(db)
+        if forecasts:
+            add_forecasts(db, series)
         charts: Record = {"series": series}
         if series:
             charts["heat"] = heat_map(db)

@@ -17,7 +17,7 @@ VERSION = 3
 MANIFEST, SUMMARY, REPORT = "manifest.json", "summary.json", "report.html"
 LAPSES = "ledger/lapses.json"
 STATE = ("models", "state", "unfinished")  # Each run replaces these, and adds to the others.
-_RESULTS = ("predictions", "outliers", "late", "invalid", "centers", "incidents")
+_RESULTS = ("predictions", "outliers", "late", "invalid", "centers", "incidents", "forecasts")
 # How a run on files named its parts before there was a manifest, and how a live run does.
 _NUMBERED, _STAMPED = r"part-(\d{5})\.\w+", r"part-\d{8}T\d{6}-\w{12}\.\w+"
 _WITHIN_FOLDER = re.compile(r"(\.?\w[\w.-]*/)*\w[\w.-]*")

@@ -62,11 +62,11 @@ def test_lags_need_no_features(rows):
     assert outputs.verdicts() == plain_loop(rows, features=(), lags=3)
 
 
-def test_with_no_features_and_no_lags_it_says_what_it_predicts_from(rows):
+def test_with_no_features_lags_or_seasons_it_says_what_it_predicts_from(rows):
     line = LEARN.replace("--features wind,temp", "")
-    outputs = run(line)
-    assert outputs.verdicts() == plain_loop(rows, features=(), lags=LAGS_ALONE)
-    assert f"from {LAGS_ALONE} earlier values, the time of day and week." in outputs.printed
+    outputs = run(f"{line} --no-seasons")
+    assert outputs.verdicts() == plain_loop(rows, features=(), lags=LAGS_ALONE, seasons=None)
+    assert f"from {LAGS_ALONE} earlier values." in outputs.printed
     assert outputs.summary["job"]["lags"] == LAGS_ALONE
     outputs = run(f"{line} --lags 0 --overwrite")
     assert outputs.verdicts() == plain_loop(rows, features=())

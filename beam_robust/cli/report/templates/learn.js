@@ -33,8 +33,10 @@ const labelNames = JSON.parse(byId("series").dataset.labels ?? "null")?.map((nam
 // Draws a key's rows: all of them, or those around a span.
 function drawSeries(id, series, span, layout) {
   const { time, actual, expected, lower, upper, flagged } = series;
+  const ahead = (!layout.cropped && series.forecast) || { time: [], expected: [], lower: [], upper: [] };
   const view = span && closeUp(time, span);
-  const limits = labelNames ? [-0.1, 1.1] : view ? widened(series.limits, view.rows.map((row) => actual[row])) : series.limits;
+  const limits = labelNames ? [-0.1, labelNames.length - 0.9]
+    : widened(series.limits, view ? view.rows.map((row) => actual[row]) : [...ahead.lower, ...ahead.upper]);
   const x = time.map(utc);
   const isDrawn = (row) => !layout.cropped || (view.from <= time[row] && time[row] <= view.to);
   const rows = withGaps(time).filter((row) => row === null || isDrawn(row));
@@ -59,6 +61,7 @@ function drawSeries(id, series, span, layout) {
     if (row === null || lower[row] === null || isWild(row)) pieces.push([]);
     else pieces.at(-1).push([x[row], lower[row], upper[row]]);
   }
+  pieces.push(ahead.time.flatMap((at, row) => (ahead.lower[row] === null ? [] : [[utc(at), ahead.lower[row], ahead.upper[row]]])));
   const worst = span && flagged.find((row) => time[row] === span.at);
   const labelled = Number.isInteger(worst) && isOff(actual[worst]) ? [worst] : [];
   return draw(id, [
@@ -80,6 +83,15 @@ function drawSeries(id, series, span, layout) {
       },
       hoverinfo: "text",
     },
+    ...(ahead.time.length ? [{
+      name: "forecast",
+      x: ahead.time.map(utc),
+      y: ahead.expected,
+      mode: "lines",
+      line: { color: BLUE, width: 2, dash: "dot" },
+      text: ahead.time.map((at, row) => `${minute(at)}<br>forecast ${digits(ahead.expected[row])}`),
+      hoverinfo: "text",
+    }] : []),
   ], {
     ...layout,
     legend: { traceorder: "normal" },
@@ -90,7 +102,7 @@ function drawSeries(id, series, span, layout) {
     },
     yaxis: {
       title: { text: label(byId("series").dataset.target, layout.cropped ? 16 : 40) },
-      ...(labelNames && { tickvals: [0, 1], ticktext: labelNames, range: limits }),
+      ...(labelNames && { tickvals: [...labelNames.keys()], ticktext: labelNames, range: limits }),
       autorangeoptions: { minallowed: limits[0], maxallowed: limits[1] },
     },
     shapes: span && [{
