@@ -180,9 +180,7 @@ class _ColumnReader:
         if self.request.classes:
             return text
         labels = cells.read_labels(text, self.request.positive)
-        self._reject_unread(
-            text, labels, f"{name!r} is neither yes nor no; see --positive and --classes"
-        )
+        self._reject_unread(text, labels, f"{name!r} is neither yes nor no; see --positive")
         return labels
 
 

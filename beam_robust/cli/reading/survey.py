@@ -94,7 +94,7 @@ def _has_classes(request: Request, chunk: Chunk) -> bool:
     assert request.target is not None
     text = cells.read_names(chunk.column(request.target), request.missing).dictionary_decode()
     others = cells.read_labels(text, None).null_count - text.null_count
-    return 10 * others > len(text) - text.null_count
+    return others > max((len(text) - text.null_count) / 10, 5)
 
 
 def _look_at(path: str, request: Request) -> _File | None:
