@@ -69,7 +69,7 @@ def _excuse(state: State, row: Record, value: float) -> None:
         deviation = value - row.baselines[season]
         punctual = 2 * track.jump_losses[season] < track.jump_losses[LEVEL]
         scheduled = punctual or (season != LEVEL and row.level == row.jumps[season] != 0)
-        if (scheduled or broken) and 4 * abs(deviation) < abs(row.deviation):
+        if (scheduled or broken or season == WEEK) and 4 * abs(deviation) < abs(row.deviation):
             room = regime.step.threshold * track.jump_error * abs(value - row.baselines[LEVEL])
             row.deviation, row.far = deviation, max(row.far, room, broken * abs(deviation))
     first_week = row.leader == DAY and math.isnan(row.values[WEEK])

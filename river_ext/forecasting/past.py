@@ -307,6 +307,8 @@ def recurs(state: State, row: Record, value: float, tolerance: float) -> bool:
             index = index_of(ring, row.slot - slots) if slots else -1
             if index < 0 or state.marks[index] != REFUSED:
                 continue
+            if row.wild and state.fine[index] == value:
+                continue  # A sentinel is never normal.
             before = index_of(ring, run.start - slots - 2)
             if not run.scheduled and before >= 0 and state.marks[before] == REFUSED:
                 continue  # That run began at another time.

@@ -264,3 +264,12 @@ def test_the_unit_and_origin_do_not_matter(unit, origin):
     assert (np.array(model.forecast(24)) - origin) / unit == pytest.approx(
         plain.forecast(24), abs=0.2
     )
+
+
+def test_office_hours_are_known_in_the_second_week_and_a_punctual_sentinel_never_is():
+    hour = np.arange(24 * 43)
+    y = 20 + 80 * ((hour // 24 % 7 < 5) & (hour % 24 >= 8) & (hour % 24 < 18)) + noise(len(hour))
+    bad = hour[:-24] % 97 == 50
+    model, verdicts = observed(np.where(bad, -9999, y[:-24]))
+    assert filtered(verdicts)[bad].all() and filtered(verdicts)[~bad][240:].mean() < 0.015
+    assert np.abs(model.forecast(24) - y[-24:]).max() < 4
