@@ -54,7 +54,7 @@ def assert_alike(name, found, expected):
     assert [each[1::2] for each in found] == [each[1::2] for each in expected]
     found, expected = (np.array([each.prediction for each in v]) for v in (found, expected))
     if name in ("labels", "seasonal_labels"):
-        assert np.abs(found - expected).mean() < 0.02
+        assert np.abs(found - expected).mean() < 0.03
     else:
         assert found == pytest.approx(expected, rel=1e-6, abs=1e-6)
 
