@@ -5,7 +5,6 @@ import json
 import math
 import reprlib
 from collections.abc import Hashable, Mapping, Sequence
-from datetime import tzinfo
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,6 @@ from river_ext import envelope, snapshots, tables
 from river_ext.linear.batch import Batch
 from river_ext.linear.features import BadRowError, as_number
 from river_ext.linear.logistic import RobustLogisticRegression
-from river_ext.linear.options import Curves, Filter, Seasons
 from river_ext.linear.times import read_column
 from river_ext.protocol import Rows
 from river_ext.verdict import Status, Verdict, Verdicts
@@ -42,25 +40,18 @@ class RobustMulticlassClassifier(base.Classifier):
         <Status.FILTERED: 'filtered'>
     """
 
-    def __init__(
-        self,
-        *,
-        filter: Filter | None = None,
-        solver: str = "auto",
-        half_life: float = 500.0,
-        max_categories: int = 100,
-        curves: Curves = None,
-        seasons: Seasons = None,
-        timezone: str | tzinfo = "UTC",
-    ) -> None:
-        given = locals()
-        self._blank = RobustLogisticRegression(**{name: given[name] for name in _OPTIONS})
+    def __init__(self, **options: Any) -> None:
+        self._blank = RobustLogisticRegression(**options)
         self._models: dict[Hashable, RobustLogisticRegression] = {}
 
     def __getattr__(self, name: str) -> Any:
         if name not in _OPTIONS:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
         return getattr(self._blank, name)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self._blank, name) for name in _OPTIONS}
 
     @property
     def _multiclass(self) -> bool:

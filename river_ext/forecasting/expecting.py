@@ -1,15 +1,9 @@
 """All that is expected of a row, before its value is looked at."""
 
 from river_ext._numba import part
-from river_ext.filters.judging import (
-    Record,
-)
+from river_ext.filters.judging import Record
 from river_ext.forecasting import baseline, experts, jumps, past, scales, tuning
-from river_ext.forecasting.state import (
-    DAY,
-    SEASONS,
-    State,
-)
+from river_ext.forecasting.state import DAY, SEASONS, State
 
 
 @part

@@ -7,18 +7,9 @@ expert. The prediction goes there at once if the series' jumps of that size most
 import math
 
 from river_ext._numba import part
-from river_ext.filters.judging import (
-    LEAST_THRESHOLD,
-    Record,
-)
+from river_ext.filters.judging import LEAST_THRESHOLD, Record
 from river_ext.forecasting import experts, tuning
-from river_ext.forecasting.state import (
-    CURRENT,
-    DAY,
-    LEVEL,
-    SEASONS,
-    State,
-)
+from river_ext.forecasting.state import CURRENT, DAY, LEVEL, SEASONS, State
 
 
 @part(inline=True)

@@ -6,21 +6,11 @@ import numpy as np
 
 from river_ext._numba import part
 from river_ext.filters import judging
-from river_ext.filters.judging import (
-    WARM_UP,
-    WARMING,
-    Record,
-)
+from river_ext.filters.judging import WARM_UP, WARMING, Record
 from river_ext.forecasting import baseline, experts, past, survey
 from river_ext.forecasting.expecting import expect
 from river_ext.forecasting.past import FINE
-from river_ext.forecasting.state import (
-    CURRENT,
-    HOURS,
-    LEVEL,
-    SOUND,
-    State,
-)
+from river_ext.forecasting.state import CURRENT, HOURS, LEVEL, SOUND, State
 
 
 @part

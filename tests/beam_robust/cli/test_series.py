@@ -13,6 +13,7 @@ from beam_robust.cli import main
 from river_ext import RobustForecaster
 from tests.beam_robust.cli.command import LEARN, Outputs, farm, instant, refusal, run, save
 
+pytestmark = pytest.mark.usefixtures("rows")  # For its working folder.
 ALONE = LEARN.replace(" --features wind,temp", "")
 
 
