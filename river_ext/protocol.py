@@ -29,17 +29,21 @@ class Rows:
     """What some models are to be shown.
 
     Attributes:
-        y: The column of the target.
+        y: The column of the target, which is all NaN for an anomaly detector: that has none.
         t: Each row's time in Unix seconds, or None.
         with_interval: Whether the verdicts are to have `lower` and `upper`.
+        with_expected: Whether they are to have `expected`, from a model that has no target.
+        late: Whether the rows are out of turn, so that they must change nothing at all.
     """
 
     fields: Fields
-    target: str
+    target: str | None
     features: Sequence[str]
     y: np.ndarray
     t: np.ndarray
     with_interval: bool = False
+    with_expected: bool = False
+    late: bool = False
 
     def table(self) -> tables.Table:
         """The features."""
@@ -54,6 +58,9 @@ class Model(Protocol):
     pickled, and shown one row at a time. One that predicts from the rows just before has `slack`
     too: how far that may put it off for a sound row which comes late. A forecaster has
     `forecast_table(horizon)`, which gives the columns `t`, `prediction`, `lower` and `upper`.
+
+    A model with no target is a river `AnomalyDetector`. Its verdicts have `target` and `channels`,
+    and its `check_features` refuses a list of names that it cannot take.
     """
 
     @property
@@ -66,8 +73,8 @@ class Model(Protocol):
     ) -> Verdicts:
         """Show each model the next rows, up to its stop. How rows are batched must not show.
 
-        A bad row raises nothing and changes nothing. Unless `learn`, no row changes anything,
-        and a sound one is `passed`.
+        A bad row raises nothing and changes nothing. Unless `learn`, a sound row is `passed`, and
+        a model changes only in what it remembers of the latest rows.
         """
 
     def take_options(self, template: Self) -> list[str]:

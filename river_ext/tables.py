@@ -28,7 +28,10 @@ def read_rows(X: Any) -> Any:
 
 
 def read_table(X: Any) -> Table:
-    """Read a 2-D array (its features are 0, 1, ...), a dict of columns, or an eager frame."""
+    """Read a matrix (with features 0, 1, ...), a dict of columns, dicts or an eager frame."""
+    if is_rows(X):
+        names = dict.fromkeys(name for row in X for name in row)
+        X = {name: [row.get(name) for row in X] for name in names} or np.empty((len(X), 0))
     if isinstance(X, np.ndarray | list | tuple):
         array = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
         if array.ndim != 2:

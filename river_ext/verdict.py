@@ -52,6 +52,26 @@ class Verdict(NamedTuple):
     feature: Hashable | None = None
 
 
+class Involved(NamedTuple):
+    """A channel at fault: what it read, and what the sound channels say that it should have."""
+
+    channel: Hashable
+    actual: float
+    expected: float
+
+
+class ChannelVerdict(Verdict):
+    """The verdict on a row of channels.
+
+    `feature` is the one that fits worst, even in a sound row, and `prediction` its expected value.
+
+    Attributes:
+        channels: Up to three that are at fault, from the most to blame.
+    """
+
+    channels: tuple[Involved, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Verdicts:
     """The verdicts on many rows, as one array for each field of `Verdict`.
@@ -60,6 +80,9 @@ class Verdicts:
     and `pandas.DataFrame(dict(verdicts))` is a table. `lower` and `upper` are columns too, if the
     intervals were asked for. `wandering` is for a monitor: the rows at which a forecaster's series
     has no usual level.
+
+    Verdicts on channels have two more columns: `channels`, and the value of `feature` as `target`.
+    Their `expected` is a matrix like the input, if it was asked for.
     """
 
     prediction: np.ndarray
@@ -70,6 +93,9 @@ class Verdicts:
     lower: np.ndarray | None = None
     upper: np.ndarray | None = None
     wandering: np.ndarray | None = None
+    target: np.ndarray | None = None
+    channels: np.ndarray | None = None
+    expected: np.ndarray | None = None
 
     @classmethod
     def of(cls, found: np.ndarray, wandering: np.ndarray | None = None) -> Self:
@@ -106,7 +132,8 @@ class Verdicts:
 
     def keys(self) -> tuple[str, ...]:
         """The names of the columns."""
-        return Verdict._fields + (() if self.lower is None else ("lower", "upper"))
+        optional = "lower", "upper", "target", "channels"
+        return Verdict._fields + tuple(name for name in optional if self[name] is not None)
 
     def __len__(self) -> int:
         return len(self.status)
