@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import vowpalwabbit
 from river import linear_model, preprocessing
 from sklearn.linear_model import SGDRegressor
 
@@ -48,6 +47,8 @@ def river_loop(model: Any, rows: Rows) -> Any:
 
 def wabbit_loop(rows: Rows) -> Any:
     """From the same dicts, so a row's text is part of its cost. `learn` also predicts."""
+    import vowpalwabbit  # The other benchmarks borrow from this one, and do without it.
+
     workspace = vowpalwabbit.Workspace(quiet=True)
     for x, y in rows:
         workspace.learn(f"{y} | " + " ".join([f"{name}:{value}" for name, value in x.items()]))

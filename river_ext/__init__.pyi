@@ -1,3 +1,4 @@
+from .channels import RobustChannels as RobustChannels
 from .cluster.kmeans import KMeansWithOutliers as KMeansWithOutliers
 from .cluster.rolling import RollingKMeansWithOutliers as RollingKMeansWithOutliers
 from .filters import GradientQuantileFilter as GradientQuantileFilter
@@ -7,11 +8,14 @@ from .gradient_descent import FilteredGradientDescent as FilteredGradientDescent
 from .linear import RobustLinearRegression as RobustLinearRegression
 from .linear import RobustLogisticRegression as RobustLogisticRegression
 from .loading import from_dict as from_dict
+from .monitor import ChannelIncident as ChannelIncident
 from .monitor import Incident as Incident
 from .monitor import Monitor as Monitor
 from .multiclass import RobustMulticlassClassifier as RobustMulticlassClassifier
 from .pooling import PooledClassifier as PooledClassifier
 from .pooling import PooledRegressor as PooledRegressor
+from .verdict import ChannelVerdict as ChannelVerdict
+from .verdict import Involved as Involved
 from .verdict import Status as Status
 from .verdict import Verdict as Verdict
 from .verdict import Verdicts as Verdicts

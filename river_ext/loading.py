@@ -14,6 +14,7 @@ NATIVE = {
     "RobustLogisticRegression": "linear",
     "RobustMulticlassClassifier": "multiclass",
     "RobustForecaster": "forecasting",
+    "RobustChannels": "channels",
     "Deviation": "pooling",
     "SharedModel": "pooling",
 }

@@ -10,8 +10,8 @@ from river import base
 from river_ext.linear.encoding import numbers
 from river_ext.linear.features import as_number
 from river_ext.monitor.incident import Incident
-from river_ext.monitor.judging import is_forecaster
-from river_ext.monitor.state import LABELS, OBSERVATION, RESIDUALS, VALUES
+from river_ext.monitor.judging import is_detector, is_forecaster
+from river_ext.monitor.state import LABELS, OBSERVATION, RESIDUALS, SCORES, VALUES
 from river_ext.monitor.tracker import REASONS, Tracker
 from river_ext.verdict import Status, Verdict, Verdicts
 
@@ -20,6 +20,8 @@ _NO_READING = (Status.UNLABELLED, Status.INVALID)
 
 def what_to_watch(model: Any, has_features: bool) -> int:
     """A record output in a record wind is no news, and labels have no records."""
+    if is_detector(model):
+        return SCORES
     if isinstance(model, base.Classifier):
         return LABELS
     return RESIDUALS if has_features and not is_forecaster(model) else VALUES
@@ -36,15 +38,16 @@ def feed_one(
 ) -> list[Incident]:
     if verdict.status is Status.INVALID:
         return []
+    channels = getattr(verdict, "channels", None)
     return tracker.add(
         time,
         math.nan if verdict.status is Status.UNLABELLED else verdict.score,
-        actual=_number(y),
+        actual=channels[0].actual if channels else _number(y),
         expected=_number(verdict.prediction),
-        feature=verdict.feature,
+        feature=channels or verdict.feature,
         reason=verdict.reason,
         watched=watched,
-        learning=learning,
+        learning=learning and watched != SCORES,
         wandering=wandering,
     )
 
@@ -58,7 +61,12 @@ def feed(
     learning: np.ndarray | bool,
 ) -> list[Incident]:
     """`feed_one` for each row, given the columns of `Verdicts`."""
-    return tracker.add_many(observations(verdicts, y, time, watched, learning), verdicts["feature"])
+    return tracker.add_many(observations(verdicts, y, time, watched, learning), blamed(verdicts))
+
+
+def blamed(verdicts: Verdicts | Mapping[str, np.ndarray]) -> np.ndarray:
+    """What an incident is to keep of its worst row."""
+    return dict(verdicts).get("channels", verdicts["feature"])
 
 
 def observations(
@@ -69,10 +77,12 @@ def observations(
     learning: np.ndarray | bool,
 ) -> np.ndarray:
     """What a tracker is to be told of each row."""
+    y = dict(verdicts).get("target", y)
     seen = np.zeros(len(y), OBSERVATION)
     seen["time"], seen["score"], seen["rows"] = time, verdicts["score"], 1
     seen["actual"], seen["expected"] = numbers(y), numbers(verdicts["prediction"])
-    seen["watched"], seen["learning"] = watched, learning
+    # A detector does not come to follow a fault, so a sound row within one does not end it.
+    seen["watched"], seen["learning"] = watched, learning & (watched != SCORES)
     if isinstance(verdicts, Verdicts) and verdicts.wandering is not None:
         seen["wandering"] = verdicts.wandering
     # Most rows are sound, and only the others need their objects looked at.

@@ -1,8 +1,11 @@
 """What is reported of a stretch of trouble."""
 
+from collections import namedtuple
 from collections.abc import Callable, Hashable
 from enum import StrEnum
 from typing import Any, NamedTuple
+
+from river_ext.verdict import Involved
 
 
 class Kind(StrEnum):
@@ -58,3 +61,22 @@ class Incident(NamedTuple):
         """The same incident, with each of its times converted."""
         alert_at = None if self.alert_at is None else convert(self.alert_at)
         return self._replace(start=convert(self.start), end=convert(self.end), alert_at=alert_at)
+
+
+class ChannelIncident(namedtuple("ChannelIncident", (*Incident._fields, "channels"))):  # type: ignore[misc]
+    """An `Incident` among a machine's channels.
+
+    Attributes:
+        channels: An `Involved` for up to three that were at fault in its worst row, from the most
+            to blame. `feature`, `actual` and `expected` repeat the first. A silence has none.
+    """
+
+    __slots__ = ()
+    with_times = Incident.with_times
+
+
+def with_channels(incident: Any) -> Any:
+    """From a tracker that was given each row's channels in place of its feature."""
+    channels = tuple(map(Involved._make, incident.feature or ()))
+    feature = channels[0].channel if channels else None
+    return ChannelIncident._make((*incident._replace(feature=feature), channels))

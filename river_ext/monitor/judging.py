@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from river import base
 
 from river_ext import tables
 from river_ext.linear import RobustLinearModel, times
@@ -16,6 +17,18 @@ from river_ext.verdict import Status, Verdict, Verdicts
 def is_forecaster(model: Any) -> bool:
     """It takes no features or weights. river's own class for one is slow to import."""
     return hasattr(model, "forecast_table")
+
+
+def is_detector(model: Any) -> bool:
+    """It takes no target, weights or times."""
+    return isinstance(model, base.AnomalyDetector)
+
+
+def check_target(model: Any, target: Any) -> None:
+    if is_detector(model) and target is not None:
+        raise ValueError(f"{model} takes no target; list {target!r} among the features")
+    if target is None and not is_detector(model):
+        raise ValueError(f"{model} needs a target; for rows that have none, use RobustChannels")
 
 
 def last_learned(model: Any, learn_until: Any) -> float:
@@ -41,6 +54,8 @@ def last_learned(model: Any, learn_until: Any) -> float:
 def observe_one(
     model: Any, x: Mapping[Any, Any], y: Any, w: float, t: Any, learning: bool
 ) -> Verdict:
+    if is_detector(model):
+        return model.observe_one(x, learn=learning)
     if not learning:
         return judge_one(model, x, y, t)
     if is_forecaster(model):
@@ -68,7 +83,7 @@ def judge_one(model: Any, x: Mapping[Any, Any], y: Any, t: Any) -> Verdict:
 
 def is_columnar(model: Any, learning: np.ndarray) -> bool:
     """Whether `observe_many` can take these rows: those to be learned must come first."""
-    native = isinstance(model, RobustLinearModel) or is_forecaster(model)
+    native = isinstance(model, RobustLinearModel) or is_forecaster(model) or is_detector(model)
     return native and not (learning[1:] > learning[:-1]).any()
 
 
@@ -77,6 +92,8 @@ def observe_many(
 ) -> Verdicts:
     if is_forecaster(model):
         return model.observe_many(y, t)
+    if is_detector(model):
+        return model._observe_table(table, int(learning.sum()))
     batch, split = Batch(model, table, y, tables.read_weights(w, len(y)), t), int(learning.sum())
     batch.observe([model], [split])
     batch.observe([model], [len(y)], learn=False)

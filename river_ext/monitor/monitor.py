@@ -15,7 +15,7 @@ from river_ext import tables
 from river_ext.linear import times
 from river_ext.linear.features import BadRowError
 from river_ext.monitor import feeding, judging
-from river_ext.monitor.incident import Incident
+from river_ext.monitor.incident import Incident, with_channels
 from river_ext.monitor.tracker import Tracker
 from river_ext.verdict import Status, Verdict, Verdicts
 
@@ -30,9 +30,9 @@ class Monitor(base.Base):
     are datetimes if `t` is one, Unix seconds if it is a number, and without it row numbers from 0.
 
     Args:
-        model: A robust linear model, a `FilteredRegressor`, a `FilteredClassifier`, or a
-            `RobustForecaster`, which uses no `x` or `w`. It is not copied, and should be shown rows
-            only through the monitor.
+        model: A robust linear model, a `FilteredRegressor`, a `FilteredClassifier`, a
+            `RobustForecaster`, which uses no `x` or `w`, or `RobustChannels`, which uses no `y` or
+            `w`. It is not copied, and should be shown rows only through the monitor.
         sensitivity: From 0.1 to 10. Above 1 makes alerts more frequent, and below 1 rarer.
         learn_until: Rows after this time are judged and not learned, so that wear shows against a
             healthy period. Their status is `passed` or `filtered`.
@@ -93,7 +93,7 @@ class Monitor(base.Base):
         return self._dated(self._tracker.open_incidents())
 
     def observe_one(
-        self, x: Mapping[Any, Any], y: Any, w: float = 1.0, t: Any = None
+        self, x: Mapping[Any, Any], y: Any = None, w: float = 1.0, t: Any = None
     ) -> tuple[Verdict, list[Incident]]:
         """The model's verdict on a row, and the incidents that became alerts or closed with it."""
         try:
@@ -109,14 +109,17 @@ class Monitor(base.Base):
         return verdict, self._dated(told)
 
     def observe_many(
-        self, X: Any, y: Any, w: Any = None, t: Any = None
+        self, X: Any, y: Any = None, w: Any = None, t: Any = None
     ) -> tuple[Verdicts, list[Incident]]:
         """Exactly what `observe_one` would do for each row in turn. See the model's method."""
-        rows = tables.read_rows(X)
+        detects = judging.is_detector(self.model)
+        rows = tables.read_table(X) if detects else tables.read_rows(X)
+        y = np.full(len(rows), math.nan) if y is None else y
         targets, t = tables.read_column("y", y, len(rows)), times.read_column(t, len(rows))
         seconds = times.column(t)
         learning = ~(seconds > self._last_learned)
-        if not (isinstance(rows, tables.Table) and judging.is_columnar(self.model, learning)):
+        columnar = judging.is_columnar(self.model, learning) and not (detects and np.inf in seconds)
+        if not (isinstance(rows, tables.Table) and columnar):
             labels = y.to_pylist() if hasattr(y, "to_pylist") else y  # So that 1 is not 1.0.
             each = map(rows.__getitem__, range(len(rows)))
             weights = tables.read_weights(w, len(rows))
@@ -156,6 +159,8 @@ class Monitor(base.Base):
         return monitor
 
     def _dated(self, incidents: list[Incident]) -> list[Incident]:
+        if incidents and judging.is_detector(self.model):
+            incidents = list(map(with_channels, incidents))
         if not (incidents and isinstance(self._like, datetime | np.datetime64)):
             return incidents
         zone = getattr(self._like, "tzinfo", None)
