@@ -13,6 +13,7 @@ from apache_beam.ml.anomaly.thresholds import FixedThreshold
 import river_ext
 from beam_robust.rows import fields_of
 from river_ext import Status
+from river_ext.monitor.judging import check_target
 
 __all__ = ["RobustDetector"]
 
@@ -36,10 +37,10 @@ class RobustDetector(AnomalyDetector):
     times. For a model with lags or seasons, or for data that drifts, use `LearnPerKey`.
 
     Args:
-        target: The field to predict.
+        target: The field to predict. With none, each of the features is predicted from the others.
         features: The fields to predict it from. By default, all others.
         model: A model with `observe_one`, of which each key gets a copy. By default,
-            `RobustLinearRegression()`.
+            `RobustLinearRegression()`, or `RobustChannels()` if there is no target.
         **kwargs: Beam's `model_id` and `threshold_criterion`.
 
     Example:
@@ -56,24 +57,25 @@ class RobustDetector(AnomalyDetector):
     def __init__(
         self,
         *,
-        target: str,
+        target: str | None = None,
         features: Sequence[str] | None = None,
         model: Any = None,
         **kwargs: Any,
     ) -> None:
         if model is None:
-            model = river_ext.RobustLinearRegression()
+            model = river_ext.RobustLinearRegression() if target else river_ext.RobustChannels()
         if isinstance(model, type) or not hasattr(model, "observe_one"):
             raise TypeError(
                 "model must have observe_one, as RobustLinearRegression() and "
                 f"FilteredRegressor(regressor) do, but got {model!r}"
             )
+        check_target(model, target)
         if isinstance(features, str) or target in (features or ()):
             raise ValueError(
                 f"features must be a list of fields other than {target!r}: {features!r}"
             )
         # Beam drops every field that is not among a detector's features.
-        fields = None if features is None else [*features, target]
+        fields = None if features is None else [*features, *([target] if target else [])]
         kwargs.setdefault("threshold_criterion", FixedThreshold(1.0))
         super().__init__(features=fields, target=target, **kwargs)
         self._model = copy.deepcopy(model)
@@ -85,19 +87,20 @@ class RobustDetector(AnomalyDetector):
 
     def score_one(self, x: beam.Row) -> float | None:
         """Score a row. The detector stays as it is."""
-        features, target = self._example(x)
+        example = self._example(x)
         if self._has_warmed_up and hasattr(self._model, "score_one"):
             try:
-                is_missing = target is None or target != target
-                return None if is_missing else self._model.score_one(features, target)
+                judged = example[1:] or example[0].values()
+                is_missing = all(value is None or value != value for value in judged)
+                return None if is_missing else self._model.score_one(*example)
             except (TypeError, ValueError):
                 return None
-        verdict = copy.deepcopy(self._model).observe_one(features, target)
+        verdict = copy.deepcopy(self._model).observe_one(*example)
         if verdict.status in (Status.INVALID, Status.UNLABELLED):
             return None
         return math.nan if verdict.status == Status.WARMING else verdict.score
 
-    def _example(self, row: beam.Row) -> tuple[dict[Any, Any], Any]:
+    def _example(self, row: beam.Row) -> tuple[Any, ...]:
         fields = fields_of(row)
         x: dict[Any, Any] = {name: fields.get(name) for name in self._features or fields}
-        return x, x.pop(self._target, None)
+        return (x, x.pop(self._target, None)) if self._target else (x,)

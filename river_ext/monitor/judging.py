@@ -28,7 +28,10 @@ def check_target(model: Any, target: Any) -> None:
     if is_detector(model) and target is not None:
         raise ValueError(f"{model} takes no target; list {target!r} among the features")
     if target is None and not is_detector(model):
-        raise ValueError(f"{model} needs a target; for rows that have none, use RobustChannels")
+        raise ValueError(
+            f"target must be the name of a field: {model} needs a target. "
+            "For rows that have none, use RobustChannels"
+        )
 
 
 def last_learned(model: Any, learn_until: Any) -> float:

@@ -16,6 +16,7 @@ from beam_robust.integrations import anomaly
 from beam_robust.integrations.anomaly import RobustDetector
 from tests.beam_robust.integrations.turbines import FEATURES, GLITCH, START, observe, readings
 from tests.beam_robust.runners import run
+from tests.river_ext.channels.machines import machine, shifted
 
 
 def detect(elements, detector):
@@ -131,3 +132,23 @@ def test_a_worker_that_never_imported_the_detector_can_build_it():
 def test_mistakes_are_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         RobustDetector(target="power", **options)
+
+
+def test_with_no_target_each_field_is_judged_by_the_others():
+    table = shifted(machine(300, 4), "c2", 250, 251, 2)
+    rows = table.assign(note="text").to_dict("records")
+    verdicts = river_ext.RobustChannels().observe_many(table)
+    expected = [math.nan if v.status == "warming" else v.score for v in verdicts]
+    detector = RobustDetector(features=list(table))
+    assert scores(detector, rows) == pytest.approx(expected, nan_ok=True)
+    assert detector.score_one(beam.Row(c0=None)) is None
+    assert detector.score_one(beam.Row(c0="high")) is None
+    results = detect([beam.Row(**row) for row in rows], RobustDetector(features=list(table)))
+    assert [r.example.c2 for r in results if r.predictions[0].label == 1] == [table.c2[250]]
+
+
+def test_the_model_must_suit_the_target():
+    with pytest.raises(ValueError, match="needs a target"):
+        RobustDetector(model=river_ext.RobustLinearRegression())
+    with pytest.raises(ValueError, match="takes no target"):
+        RobustDetector(target="power", model=river_ext.RobustChannels())
