@@ -27,6 +27,8 @@ FIELDS = {
     "alert_at": EVENT_TIME,
     "open": pa.bool_(),
 }
+_INVOLVED = {"channel": pa.string(), "actual": pa.float64(), "expected": pa.float64()}
+CHANNEL_FIELDS = FIELDS | {"channels": pa.list_(pa.struct(_INVOLVED))}
 
 
 def emit(
@@ -76,11 +78,11 @@ def _timed(found: Sequence[Incident], columnar: bool) -> Iterator[tuple[Any, int
 def _batch(incidents: Sequence[Incident]) -> pa.RecordBatch:
     keys, *columns = zip(*incidents, strict=True)
     arrays = [pa.array(keys)]
-    for column, kind in zip(columns, FIELDS.values(), strict=True):
+    for column, kind in zip(columns, CHANNEL_FIELDS.values(), strict=False):
         times = kind is EVENT_TIME
         values = [None if time is None else _micros(time) for time in column] if times else column
         arrays.append(pa.array(values, kind))
-    return pa.RecordBatch.from_arrays(arrays, Incident._fields)
+    return pa.RecordBatch.from_arrays(arrays, incidents[0]._fields)
 
 
 def _micros(seconds: float) -> int:

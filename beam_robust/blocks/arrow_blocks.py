@@ -74,12 +74,14 @@ class ArrowBlock(Block):
                 return self.rows.column(sources.key) if sources.key else pa.nulls(len(self))
             case "event_time":
                 return pa.array(self.times, EVENT_TIME)
-            case "target":
+            case "target" if given is None:
                 return self.rows.column(sources.target)
             case "row":
                 return self.rows.to_struct_array()
             case "carried":
                 return self.rows.select(sources.carried).to_struct_array()
+            case "expected":
+                return pa.StructArray.from_arrays(list(given.T), sources.features)
             case "prediction" if sources.labels:
                 kind = self.rows.column(sources.target).type
                 return pa.array(given.tolist(), None if kind == pa.null() else kind)

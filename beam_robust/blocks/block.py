@@ -152,9 +152,11 @@ class Sources:
     Attributes:
         key: The column of keys, whose type a record batch keeps.
         labels: Whether a prediction is a label, of the target's type, and not a number.
+        features: The names for the columns of `expected`.
     """
 
     key: str | None = None
     target: str | None = None
     labels: bool = False
     carried: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()

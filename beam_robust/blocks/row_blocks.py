@@ -99,6 +99,8 @@ class RowBlock(Block):
             fields["carried"] = ({name: row.get(name) for name in names} for row in self._fields)
         for name, column in columns.items():
             fields[name] = _plain_text(column.tolist()) if name in TEXT_FIELDS else column.tolist()
+        if "expected" in columns:
+            fields["expected"] = map(dict, map(zip, repeat(sources.features), fields["expected"]))
         rows = zip(*(fields.get(name, repeat(None)) for name in record._fields), strict=False)
         return map(tuple.__new__, repeat(record), rows), self.times
 

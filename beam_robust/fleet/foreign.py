@@ -97,6 +97,7 @@ def _interval(model: Any, x: dict[str, Any], when: dict[str, Any]) -> tuple[floa
 
 def _examples(rows: Rows) -> Iterator[Example]:
     """The values as they came: to a one-hot encoder, 1 and 1.0 differ."""
+    assert rows.target is not None
     for y, *values in zip(*map(rows.fields.values, (rows.target, *rows.features)), strict=True):
         named = zip(rows.features, values, strict=True)
         x = {name: value for name, value in named if not _is_missing(value)}

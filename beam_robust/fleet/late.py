@@ -3,9 +3,9 @@
 import numpy as np
 
 from river_ext.linear.encoding import numbers
+from river_ext.monitor.feeding import blamed
 from river_ext.monitor.tracker import lone_alert
 
-from .. import incidents
 from ..blocks.block import Block
 from ..keyed.machine import Step
 from ..keyed.table import Table
@@ -34,7 +34,8 @@ def tell(
     outlet.emit(Late, block, {**columns, "reason": reason}, step, options)
     step.counts["late"] += len(block)
 
-    actual, expected = numbers(block.column(options.target)), numbers(columns["prediction"])
+    actual = numbers(block.column(options.target)) if options.target else columns["target"]
+    expected = numbers(columns["prediction"])
     with np.errstate(invalid="ignore"):
         gross = (columns["score"] > _GROSS) & ~(abs(actual - expected) < slack)
     # The run before has told of those that it had.
@@ -45,6 +46,6 @@ def tell(
         place, moment = places[row], int(block.times[row])
         if abs(moment - int(table["warned"][place])) > _QUIET:
             table["warned"][place] = moment
-            found = (each[row] for each in (columns["score"], columns["feature"], actual, expected))
+            found = (each[row] for each in (columns["score"], blamed(columns), actual, expected))
             told = lone_alert(table.keys[place], moment / 1e6, table["shown"][place] / 1e6, *found)
-            incidents.emit(told, step, options.columnar)
+            outlet.tell(told, step, options)

@@ -111,7 +111,7 @@ class Learner(Machine):
             ended = compress(trackers, expiry[is_open] < step.clock)
             closed = [incident for each in ended for incident in each.close()]
             still_open = [incident for each in trackers for incident in each.open_incidents()]
-            incidents.emit(closed, step, self.options.columnar, still_open)
+            outlet.tell(closed, step, self.options, still_open)
         self._snapshot(table, places, step)
 
     def levels(self, table: Table) -> dict[str, int]:
@@ -177,13 +177,13 @@ class Learner(Machine):
         options, rows = self.options, self._rows(block)
         fleet, trackers = zip(*table.live(places), strict=True)
         verdicts = type(fleet[0]).observe_together(fleet, stops, rows, learn)
-        columns = dict(verdicts)
+        columns = dict(verdicts) | ({"expected": verdicts.expected} if rows.with_expected else {})
         if not options.with_interval:
             columns = {n: column for n, column in columns.items() if n not in ("lower", "upper")}
         seconds = times.column(block.seconds())
         seen = feeding.observations(verdicts, rows.y, seconds, options.watched, learn)
         if options.monitor:
-            self._track(table, places, step, trackers, stops, seen, columns["feature"])
+            self._track(table, places, step, trackers, stops, seen, feeding.blamed(columns))
         if not step.replayed:
             outlet.verdicts(block, columns, step, options)
         return ~np.isnan(seen["score"])
@@ -194,16 +194,18 @@ class Learner(Machine):
             [each.model for each in table.live(places[starts])],
             [*starts[1:], len(block)],
         )
-        verdicts = type(fleet[0]).observe_together(fleet, stops, self._rows(block), False)
+        verdicts = type(fleet[0]).observe_together(fleet, stops, self._rows(block, True), False)
         slack = np.repeat([getattr(each, "slack", 0.0) for each in fleet], np.diff([0, *stops]))
         late.tell(table, block, places, dict(verdicts), slack, step, self.options)
 
-    def _rows(self, block: Block) -> Rows:
+    def _rows(self, block: Block, late: bool = False) -> Rows:
         options, count = self.options, len(block)
-        y = tables.read_column("y", block.column(options.target), count)
+        y = np.full(count, np.nan) if options.target is None else block.column(options.target)
+        y = tables.read_column("y", y, count)
         seconds = block.seconds() if options.asked_at is None else block.column(options.asked_at)
         t = times.read_column(seconds, count)
-        return Rows(block, options.target, options.features, y, t, options.with_interval)
+        asked = options.with_interval, options.with_expected
+        return Rows(block, options.target, options.features, y, t, *asked, late)
 
     def _advance(self, table: Table, places: np.ndarray, moments: np.ndarray, step: Step) -> None:
         trackers = [each.tracker for each in table.live(places)]
@@ -214,7 +216,7 @@ class Learner(Machine):
         told, runs = tracker.track(*observed)
         table["silence"][places] = incidents.moments(runs["silence_due"])
         table["open"][places], table["silent"][places] = runs["open"], runs["silent"]
-        incidents.emit(told, step, self.options.columnar)
+        outlet.tell(told, step, self.options)
 
     def _changed(self, table: Table, places: np.ndarray, moments: np.ndarray) -> None:
         due = last_of(moments, self.options.snapshot_every)

@@ -36,7 +36,7 @@ class Options:
 
     template: bytes
     model_name: str
-    target: str
+    target: str | None
     features: tuple[str, ...]
     sources: Sources
     order: str
@@ -46,6 +46,7 @@ class Options:
     expire_after: int | None
     max_future: int | None
     with_interval: bool
+    with_expected: bool
     columnar: bool
     monitor: bool
     sensitivity: float
@@ -61,13 +62,13 @@ class Options:
     @property
     def fields(self) -> tuple[str, ...]:
         """Every field that the model reads."""
-        return (self.target, *self.features)
+        return self.features if self.target is None else (self.target, *self.features)
 
     def display_data(self) -> dict[str, Any]:
         """The options as a runner's console shows them."""
         return {
             "model": self.model_name,
-            "target": self.target,
+            "target": self.target or "",
             "features": ", ".join(self.features),
             "order": self.order,
             "with_interval": self.with_interval,
@@ -87,9 +88,11 @@ def field_names(option: str, given: Iterable[str]) -> tuple[str, ...]:
     return names
 
 
-def feature_names(features: Iterable[str], target: str) -> tuple[str, ...]:
+def feature_names(features: Iterable[str], target: str | None) -> tuple[str, ...]:
     """Check the `features` option."""
     names = field_names("features", features)
+    if target is None and not names:
+        raise ValueError("with no target, features must name the channels")
     if target in names:
         raise ValueError(
             f"the target {target!r} is also among the features; "

@@ -71,7 +71,7 @@ def in_order(block: Block, places: np.ndarray, options: Options) -> np.ndarray:
         tied = np.append(same, False) | np.append(False, same)
         positions, runs = order[tied], np.append(False, ~same).cumsum()[tied]
         ties, keys = block[positions], block.keys[positions].compact()
-        labelled = ~np.isnan(_numbers(ties, options.target))
+        labelled = ~np.isnan(_numbers(ties, options.target)) if options.target else runs
         names = np.array([key_id(key) for key in keys.distinct]).argsort().argsort()[keys.codes]
         asked = runs if options.asked_at is None else ties.column(options.asked_at)
         criteria = names, _hashes(ties, options.fields), labelled, asked, runs

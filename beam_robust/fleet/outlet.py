@@ -1,14 +1,16 @@
 """From blocks of rows, and what is known of them, to a step's outputs and counts."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
+from river_ext.monitor.incident import Incident, with_channels
 from river_ext.verdict import Status
 
+from .. import incidents
 from ..blocks.block import Block
 from ..keyed.machine import EARLIEST, Step
 from ..rows import Invalid
@@ -35,6 +37,15 @@ def verdicts(block: Block, columns: Columns, step: Step, options: Options) -> No
     emit(Prediction, block, columns, step, options)
     if Status.FILTERED in counts:
         emit(Outlier, *where(columns["status"] == Status.FILTERED, block, columns), step, options)
+
+
+def tell(
+    told: Sequence[Incident], step: Step, options: Options, still_open: Sequence[Incident] = ()
+) -> None:
+    """`incidents.emit`. With no target, a tracker keeps channels in place of a feature."""
+    if options.target is None:
+        told, still_open = (list(map(with_channels, each)) for each in (told, still_open))
+    incidents.emit(told, step, options.columnar, still_open)
 
 
 def valid_rows(

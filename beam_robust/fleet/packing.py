@@ -81,7 +81,7 @@ class PackRowsFn(_Admitting):
     def _send(self, block: Block, step: Step) -> None:
         """A misspelt name looks like a missing value, except that no row has it."""
         options = self._options
-        targets = () if options.asked_at else (options.target,)
+        targets = () if options.asked_at or options.target is None else (options.target,)
         for counter, names in (("no_target", targets), ("no_features", options.features)):
             if names:
                 step.counts[counter] += (lacking := block.lacking(names))

@@ -12,7 +12,7 @@ class Prediction(NamedTuple):
     Attributes:
         key: The row's key.
         event_time: The row's timestamp.
-        target: The row's target, or None.
+        target: The row's target, or None. If the job has none, the value of `feature`.
         prediction: Made before the row was learned: a number, the probability of `True`, or the
             label that a multi-class model chose.
         status: `"warming"`, `"learned"`, `"filtered"` or `"unlabelled"`, and after
@@ -24,6 +24,7 @@ class Prediction(NamedTuple):
             learned the row. Both ends are infinite for a key's first few rows.
         upper: Its upper end.
         carried: The fields that `carry` names, with None for one that the row lacks.
+        expected: With `with_expected`, what each channel should have read.
     """
 
     key: Any
@@ -37,6 +38,7 @@ class Prediction(NamedTuple):
     lower: float | None = None
     upper: float | None = None
     carried: dict[str, Any] | None = None
+    expected: dict[str, float] | None = None
 
 
 class Outlier(NamedTuple):

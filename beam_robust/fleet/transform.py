@@ -16,7 +16,7 @@ from apache_beam.typehints.schemas import named_fields_from_element_type
 from river import base
 
 from river_ext._options import whole_number
-from river_ext.monitor import Incident, Monitor, judging
+from river_ext.monitor import ChannelIncident, Incident, Monitor, judging
 from river_ext.monitor.feeding import what_to_watch
 from river_ext.monitor.tracker import checked_sensitivity
 from river_ext.pooling import Deviation, SharedModel
@@ -62,7 +62,8 @@ class LearnPerKey(beam.PTransform):
         model: Any river regressor or classifier. Each new key starts from a copy, trained or not.
             This package's own models are stored as versioned bytes, and all others as pickles.
             A model whose `observe_one` takes `t` is given each row's event time.
-        target: The field to predict. A row without it is predicted and not learned.
+        target: The field to predict. A row without it is predicted and not learned. Leave it out
+            for `RobustChannels`, whose channels are the `features`.
         features: The fields to predict it from. One that is absent, None or NaN is missing.
             A forecaster takes none.
         key: With `time`, the column of keys. Without it, all rows go to one model.
@@ -78,6 +79,7 @@ class LearnPerKey(beam.PTransform):
         expire_after: A key with no row for longer emits its snapshot and clears its state.
         max_future: A row stamped further ahead of the wall clock is invalid. None allows any time.
         with_interval: Give each of `predictions` its `lower` and `upper`.
+        with_expected: With no target, give each of `predictions` every channel's `expected` value.
         monitor: False leaves `incidents` empty, and saves their time and state.
         sensitivity: From 0.1 to 10. Above 1 makes alerts more frequent, and below 1 rarer.
         learn_until: Rows after this time are judged and not learned. Needs a model with no lags.
@@ -110,7 +112,7 @@ class LearnPerKey(beam.PTransform):
         self,
         model: base.Estimator,
         *,
-        target: str,
+        target: str | None = None,
         features: Sequence[str],
         key: str | None = None,
         time: str | None = None,
@@ -122,6 +124,7 @@ class LearnPerKey(beam.PTransform):
         expire_after: Seconds | None = None,
         max_future: Seconds | None = 86400.0,
         with_interval: bool = False,
+        with_expected: bool = False,
         monitor: bool = True,
         sensitivity: float = 1.0,
         learn_until: Moment | None = None,
@@ -150,8 +153,15 @@ class LearnPerKey(beam.PTransform):
         for name, flag in (("with_interval", with_interval), ("monitor", monitor)):
             if not isinstance(flag, bool):
                 raise TypeError(f"{name} must be True or False, not {flag!r}")
-        features = feature_names(features, column_name("target", target))
+        features = feature_names(
+            features, None if target is None else column_name("target", target)
+        )
         _check_model(model, features, with_interval)
+        judging.check_target(model, target)
+        if target is None:
+            model.check_features(features)  # type: ignore[attr-defined]
+        elif with_expected:
+            raise ValueError("with_expected is for channels; with a target, that is the prediction")
         template, self._shared_template = adapted(model), None
         self._model_type = type(model) if isinstance(template, Foreign) else None
         self._has_learned = warm_start is not None or template.n_seen > 0
@@ -169,6 +179,7 @@ class LearnPerKey(beam.PTransform):
                 target,
                 predicts_labels(model),
                 field_names("carry", carry),
+                features,
             ),
             order=order,
             max_delay=micros("max_delay", max_delay),
@@ -177,6 +188,7 @@ class LearnPerKey(beam.PTransform):
             expire_after=None if expire_after is None else micros("expire_after", expire_after),
             max_future=None if max_future is None else micros("max_future", max_future),
             with_interval=with_interval,
+            with_expected=bool(with_expected),
             columnar=time is not None,
             monitor=monitor,
             sensitivity=checked_sensitivity(sensitivity),
@@ -252,14 +264,15 @@ class LearnPerKey(beam.PTransform):
 
         if self._model_type is not None:  # Beam's usual coder refuses a pipeline with a lambda.
             beam.coders.registry.register_coder(self._model_type, CloudpickleCoder)
+        incident = Incident if options.target else ChannelIncident
         return Fleet(
             output("main", Prediction),
             output("outliers", Outlier),
             output("late", Late),
             output("invalid", Invalid, packed, *pools),
             output("models", beam.typehints.KV[Any, self._model_type or Any], *pools),
-            output("incidents", Incident),
-            output("open_alerts", Incident),
+            output("incidents", incident),
+            output("open_alerts", incident),
             output("forecasts", Forecast),
         )
 
@@ -270,7 +283,10 @@ class LearnPerKey(beam.PTransform):
             names = [
                 name for name, _ in named_fields_from_element_type(element_type.tuple_types[1])
             ]
-        for wanted in (options.features, () if self._has_learned else [options.target]):
+        for wanted in (
+            options.features,
+            () if self._has_learned else options.target and [options.target],
+        ):
             if names and wanted and not set(wanted) & set(names):
                 raise ValueError(f"the rows have none of the fields {list(wanted)}, but {names}")
 

@@ -27,6 +27,8 @@ class _Served:
     """A saved model, shown only the fields that it has learned from."""
 
     def __init__(self, model: Any, snapshot: Mapping[str, Any]) -> None:
+        if isinstance(model, base.AnomalyDetector):
+            raise ValueError(f"{model} predicts no target; use LearnPerKey with warm_start")
         self.model = model
         self._is_category = {name: text is not None for name, text in snapshot.get("features", ())}
 

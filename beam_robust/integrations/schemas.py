@@ -58,4 +58,6 @@ def _plain(value: Any) -> Any:
     # Beam's Parquet sink cannot write a Timestamp field.
     if isinstance(value, Timestamp):
         return value.to_rfc3339() if is_dated(value.seconds()) else None
+    if isinstance(value, dict):
+        return beam.Row(**value)
     return str(value) if isinstance(value, str) else value

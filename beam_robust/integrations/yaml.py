@@ -17,6 +17,7 @@ from datetime import datetime, timedelta
 from typing import Any, Optional
 
 import apache_beam as beam
+from apache_beam.typehints.row_type import RowTypeConstraint
 
 import beam_robust
 import river_ext
@@ -34,12 +35,16 @@ _MODELS = (
     "RobustLogisticRegression",
     "RobustMulticlassClassifier",
     "RobustForecaster",
+    "RobustChannels",
 )
 _Text, _Number = Optional[str], Optional[float]
 _ROW = {"key": _Text, "event_time": _Text}
 _SAVED = {"key": str, "snapshot": str}
 _FORECAST = record_fields(beam_robust.Forecast)
 _INCIDENT = record_fields(river_ext.Incident)
+_INVOLVED: Any = RowTypeConstraint.from_fields(
+    [("channel", str), ("actual", float), ("expected", float)]
+)
 _FAR_ROW = record_fields(beam_robust.Assignment, "outlier", "row") | {
     "cluster": Optional[int],
     "center": Optional[Sequence[float]],
@@ -50,8 +55,8 @@ _FAR_ROW = record_fields(beam_robust.Assignment, "outlier", "row") | {
 def learn_per_key(
     rows: beam.PCollection,
     *,
-    target: str,
     features: Sequence[str],
+    target: Optional[str] = None,
     key: Optional[str] = None,
     model: Optional[Mapping[str, Any]] = None,
     warm_start: Optional[str] = None,
@@ -63,10 +68,11 @@ def learn_per_key(
     `open_alerts`, and with a `horizon` also `forecasts`.
 
     Args:
-        target: The field to predict.
-        features: The fields to predict it from.
+        features: The fields to predict from.
+        target: The field to predict. With none, the features are a machine's channels.
         key: The field that tells sensors or users apart. Without it, there is one model.
-        model: Its `type`, RobustLinearRegression by default, and the `config` to make it with.
+        model: Its `type`, and the `config` to make it with. The type is RobustLinearRegression by
+            default, or with no target RobustChannels.
         warm_start: Where an earlier run's `models` were written.
         **options: Other options of `LearnPerKey`, with durations in seconds and times in ISO 8601.
             `horizon` is a number of rows, or such as `{hours: 48}`.
@@ -82,17 +88,25 @@ def learn_per_key(
         paths = rows.pipeline | "WarmStart" >> beam.Create([warm_start])
         saved = paths | "ReadModels" >> beam.FlatMap(read_snapshots)
     learn = beam_robust.LearnPerKey(
-        _make_model(model or {}), target=target, features=features, warm_start=saved, **options
+        _make_model(model or {}, _MODELS[0 if target else -1]),
+        target=target,
+        features=features,
+        warm_start=saved,
+        **options,
     )
     learn._options.takes_options = model is not None
     row = {"row": input_type(rows, key, target, *features)}
     pairs, keyless = _by_key(rows, key)
     fleet = pairs | "Learn" >> learn
-    label: Any = row["row"].get_type_for(target)
+    label: Any = target and row["row"].get_type_for(target)
     value = Optional[label] if learn._options.sources.labels else _Number
     predicted = _ROW | {"target": value, "prediction": value}
     judged = predicted | {"status": str, "score": float, "reason": _Text, "feature": _Text}
-    interval = {"lower": _Number, "upper": _Number} if options.get("with_interval") else {}
+    interval: dict[str, Any] = (
+        {"lower": _Number, "upper": _Number} if options.get("with_interval") else {}
+    )
+    if options.get("with_expected"):
+        interval["expected"] = RowTypeConstraint.from_fields([(name, float) for name in features])
     invalid = (fleet.invalid, keyless) | "Invalid" >> beam.Flatten()
     models = fleet.models | "Snapshots" >> beam.MapTuple(_saved_model)
     return _outputs(
@@ -101,8 +115,8 @@ def learn_per_key(
         late=(fleet.late, judged | row),
         invalid=(invalid, _ROW | {"reason": str} | row),
         models=(models, _SAVED),
-        **_incidents(fleet),
         **({"forecasts": (fleet.forecasts, _FORECAST)} if options.get("horizon") else {}),
+        **_incidents(fleet, **({} if target else {"channels": beam.typehints.List[_INVOLVED]})),
     )
 
 
@@ -140,8 +154,9 @@ def cluster_with_outliers(
     )
 
 
-def _incidents(found: Any) -> dict[str, Any]:
-    return {tag: (getattr(found, tag), _INCIDENT) for tag in TAGS if found.incidents is not None}
+def _incidents(found: Any, **more: Any) -> dict[str, Any]:
+    fields = _INCIDENT | more
+    return {tag: (getattr(found, tag), fields) for tag in TAGS if found.incidents is not None}
 
 
 def _refuse_time(options: Mapping[str, Any]) -> None:
@@ -149,10 +164,10 @@ def _refuse_time(options: Mapping[str, Any]) -> None:
         raise ValueError("there is no option time: put an AssignTimestamps step before this one")
 
 
-def _make_model(spec: Any) -> Any:
+def _make_model(spec: Any, default: str) -> Any:
     if not isinstance(spec, Mapping) or not spec.keys() <= {"type", "config"}:
         raise ValueError(f"model takes a type and a config, not {spec!r}")
-    if (name := spec.get("type", _MODELS[0])) not in _MODELS:
+    if (name := spec.get("type", default)) not in _MODELS:
         raise ValueError(f"the model's type must be {' or '.join(_MODELS)}, not {name!r}")
     config = dict(spec.get("config") or {})
     if isinstance(config.get("filter"), Mapping):

@@ -47,7 +47,7 @@ def read_request(element: Any, terms: Terms, timestamp: Any = beam.DoFn.Timestam
     except RowError as error:
         yield beam.TaggedOutput("invalid", Invalid(key, timestamp, str(error), row))
         return
-    fields.pop(options.target, None)
+    fields.pop(str(options.target), None)
     needed = (*options.features, *options.sources.carried, options.group)
     kept = plain_key(key), {name: fields[name] for name in needed if name in fields}
     yield beam.TaggedOutput("rows", (key, fields))

@@ -9,10 +9,17 @@ import pytest
 from apache_beam.yaml import main, yaml_provider
 from apache_beam.yaml.yaml_transform import YamlTransform
 
-from river_ext import RobustForecaster, RobustLinearRegression, RobustLogisticRegression, TopKFilter
+from river_ext import (
+    RobustChannels,
+    RobustForecaster,
+    RobustLinearRegression,
+    RobustLogisticRegression,
+    TopKFilter,
+)
 from tests.beam_robust.fleet.streams import bare
 from tests.beam_robust.integrations.turbines import FEATURES, GLITCH, observe, readings
 from tests.beam_robust.runners import run
+from tests.river_ext.channels.machines import machine, shifted
 
 JOB = Path(__file__).parents[3] / "pipelines" / "sensors.yaml"
 LEARN = {"target": "power", "features": FEATURES}
@@ -165,3 +172,14 @@ def test_a_forecaster_gives_forecasts():
     config = {"features": [], "model": {"type": "RobustForecaster"}, "horizon": {"hours": 2}}
     out = apply("LearnPerKey", LEARN | config, rows)
     assert by_time(out.forecasts) == model.forecast(timedelta(hours=2)) != []
+
+
+def test_with_no_target_the_features_are_channels():
+    table = shifted(machine(300, 4), "c2", 250, 255, 2)
+    rows = table.assign(time=range(300)).to_dict("records")
+    out = apply("LearnPerKey", {"features": list(table), "with_expected": True}, rows)
+    verdicts = RobustChannels().observe_many(table, with_expected=True)
+    found = sorted(out.predictions, key=lambda row: row.event_time)
+    assert [row.score for row in found] == verdicts.score.tolist()
+    assert found[250].expected.c2 == verdicts.expected[250, 2]
+    assert {each.channel for row in out.incidents for each in row.channels} == {"c2"}
