@@ -3,12 +3,13 @@
 Neither form can run code.
 """
 
+import abc
 import base64
 import contextlib
 import json
 import zlib
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +17,38 @@ LATEST = 3  # Of all models' versions.
 MAX_STATE_BYTES = 256 * 2**20
 
 Opened = tuple[int, Mapping[str, Any], bytes]  # The version, the description and the state.
+
+
+class Stored(abc.ABC):
+    """Both forms of a snapshot, for a model that can give its parts and take them back."""
+
+    _zlib_level = 1
+
+    @abc.abstractmethod
+    def _parts(self) -> Opened: ...
+
+    @classmethod
+    @abc.abstractmethod
+    def _restored(cls, version: int, description: Mapping[str, Any], state: bytes) -> Self: ...
+
+    def to_dict(self) -> dict[str, Any]:
+        """A versioned snapshot in plain JSON types, for `river_ext.from_dict`."""
+        return to_dict(*self._parts())
+
+    def to_bytes(self) -> bytes:
+        """The same as bytes, for `from_bytes`."""
+        return to_bytes(*self._parts(), self._zlib_level)
+
+    @classmethod
+    def from_dict(cls, snapshot: Mapping[str, Any]) -> Self:
+        """The reverse of `to_dict`."""
+        with reading(snapshot):
+            return cls._restored(*open_dict(snapshot))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """The reverse of `to_bytes`."""
+        return cls._restored(*open_bytes(data))
 
 
 def to_dict(version: int, description: Mapping[str, Any], state: bytes) -> dict[str, Any]:

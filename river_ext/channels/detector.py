@@ -8,16 +8,15 @@ from river import base
 
 from river_ext import envelope, tables
 from river_ext._options import number
-from river_ext.channels import state
 from river_ext.channels.driver import Driver, check_width, involved, observe
-from river_ext.channels.state import ALONE, JUDGE, LEARN, PEEK
+from river_ext.channels.state import ALONE, JUDGE, LEARN, PEEK, VERSION, pack
 from river_ext.filters.judging import FILTERED
 from river_ext.linear.features import BadRowError
 from river_ext.protocol import Rows
 from river_ext.verdict import REASONS, STATUSES, ChannelVerdict, Status, Verdicts
 
 
-class RobustChannels(base.AnomalyDetector):
+class RobustChannels(envelope.Stored, base.AnomalyDetector):
     """Predict each of a machine's channels from the others, and name those that do not fit.
 
     A row is a dict of numbers, for up to 1,000 channels in all. A channel may be absent, None or
@@ -146,35 +145,17 @@ class RobustChannels(base.AnomalyDetector):
         self.half_life = template.half_life
         return []
 
-    def to_dict(self) -> dict[str, Any]:
-        """A versioned snapshot in plain JSON types, for `river_ext.from_dict`."""
-        return envelope.to_dict(state.VERSION, self._describe(), state.pack(self._driver.state))
-
-    def to_bytes(self) -> bytes:
-        """The same as bytes, for `from_bytes`."""
-        return envelope.to_bytes(state.VERSION, self._describe(), state.pack(self._driver.state))
-
-    @classmethod
-    def from_dict(cls, snapshot: Mapping[str, Any]) -> Self:
-        """The reverse of `to_dict`."""
-        with envelope.reading(snapshot):
-            return cls._restore(*envelope.open_dict(snapshot))
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        """The reverse of `to_bytes`."""
-        return cls._restore(*envelope.open_bytes(data))
-
-    def _describe(self) -> dict[str, Any]:
-        return {
+    def _parts(self) -> envelope.Opened:
+        description = {
             "model": "RobustChannels",
             "options": {"half_life": self.half_life if math.isfinite(self.half_life) else None},
             "channels": list(map(envelope.to_json, self.channels)),
         }
+        return VERSION, description, pack(self._driver.state)
 
     @classmethod
-    def _restore(cls, version: int, description: Mapping[str, Any], packed: bytes) -> Self:
+    def _restored(cls, version: int, description: Mapping[str, Any], state: bytes) -> Self:
         model = cls(description["options"]["half_life"] or math.inf)
         names = map(envelope.from_json, description["channels"])
-        model._driver.__setstate__((version, model._driver.rate, tuple(names), packed))
+        model._driver.__setstate__((version, model._driver.rate, tuple(names), state))
         return model

@@ -26,7 +26,7 @@ class _Options(NamedTuple):
     confidence_level: float
 
 
-class RobustForecaster(Forecaster):
+class RobustForecaster(envelope.Stored, Forecaster):
     """Knows what a series should be, with no features and no tuning, and refuses what is not.
 
     It finds trends, counters and their resets, steps, the day, the week, times of the month, and
@@ -177,24 +177,7 @@ class RobustForecaster(Forecaster):
         pairs = zip(_Options._fields, self._options, template._options, strict=True)
         return [name for name, own, wanted in pairs if own != wanted]
 
-    def to_dict(self) -> dict[str, Any]:
-        """A versioned snapshot in plain JSON types, for `river_ext.from_dict`."""
-        return envelope.to_dict(memory.VERSION, self._description(), memory.pack(self._state))
-
-    def to_bytes(self) -> bytes:
-        """The same as bytes, for `from_bytes`. Readings would hardly compress."""
-        return envelope.to_bytes(memory.VERSION, self._description(), memory.pack(self._state), 0)
-
-    @classmethod
-    def from_dict(cls, snapshot: Mapping[str, Any]) -> Self:
-        """The reverse of `to_dict`."""
-        with envelope.reading(snapshot):
-            return cls._restored(*envelope.open_dict(snapshot))
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        """The reverse of `to_bytes`."""
-        return cls._restored(*envelope.open_bytes(data))
+    _zlib_level = 0  # Readings would hardly compress.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_bytes, (self.to_bytes(),)
@@ -204,10 +187,11 @@ class RobustForecaster(Forecaster):
         other._options, other._state = self._options, self._state.copy()
         return other
 
-    def _description(self) -> dict[str, Any]:
+    def _parts(self) -> envelope.Opened:
         options = self._options._asdict()
         options["filter"] = options["filter"] and dict(options["filter"])
-        return {"model": "RobustForecaster", "options": options}
+        description = {"model": "RobustForecaster", "options": options}
+        return memory.VERSION, description, memory.pack(self._state)
 
     @classmethod
     def _restored(cls, version: int, description: Mapping[str, Any], state: bytes) -> Self:
