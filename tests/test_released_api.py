@@ -82,6 +82,8 @@ def flags_of(command):
 
 def lost_arguments(released, present):
     """What would break a call that the release accepted."""
+    # An argument that was required may gain a default: every such call gave it.
+    present = [[*new[:2], None] if [*new[:2], None] in released else new for new in present]
     lost = [old[0] for old in released if old not in present]
     in_order = [old for old in released if old[1] in _BY_POSITION]
     lost += [old[0] for old, new in zip(in_order, present, strict=False) if old != new]
