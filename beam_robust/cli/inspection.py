@@ -11,13 +11,14 @@ from river import base
 from beam_robust.cli import wording
 from beam_robust.cli.console import show
 from beam_robust.cli.errors import UserError
+from beam_robust.cli.jobs.incidents import as_record
 from beam_robust.cli.jobs.resume import earlier_job
 from beam_robust.cli.report.sentences import sentence
 from beam_robust.cli.wording import counted, number
 from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.fleet.pooling import shared_key
 from beam_robust.integrations.saved_models import Saved, latest_models, read_snapshots
-from river_ext import Incident, RobustMulticlassClassifier
+from river_ext import Incident, RobustChannels, RobustMulticlassClassifier
 from river_ext.linear import effects
 from river_ext.linear.times import DAY
 from river_ext.monitor.judging import is_forecaster
@@ -46,6 +47,13 @@ def show_models(folder: str, wanted: Sequence[str]) -> None:
         show(f"{key!r} has seen {counted(model.n_seen, 'row')}.")
         if isinstance(model, Deviation):
             _describe_deviation(model, latest.get(shared_key(None)))
+        elif isinstance(model, RobustChannels):
+            widths = ([str(name), number(width)] for name, width in model.widths.items())
+            _table(
+                "How far each channel usually is from its expected value",
+                ["channel", "width"],
+                widths,
+            )
         elif isinstance(model, SharedModel):
             _describe(model.model, noise=model.noise)
             spreads = ([str(name), number(spread)] for name, spread in model.spreads.items())
@@ -58,7 +66,7 @@ def show_models(folder: str, wanted: Sequence[str]) -> None:
                 _describe(own, noise=0.0)
         else:
             _describe(model, noise=effects.noise(model))
-        _describe_incidents(_open_incidents(latest[key]), job)
+        _describe_incidents(_open_incidents(latest[key]), job, isinstance(model, RobustChannels))
 
 
 def _list(latest: Mapping[str, Saved], count: int) -> None:
@@ -122,10 +130,14 @@ def _open_incidents(saved: Saved) -> list[Incident]:
     return [] if entry is None else from_entry(entry)[0].open_incidents()
 
 
-def _describe_incidents(incidents: Sequence[Incident], job: Mapping[str, Any]) -> None:
+def _describe_incidents(
+    incidents: Sequence[Incident], job: Mapping[str, Any], has_channels: bool
+) -> None:
     for each in incidents:
         start, stop = round(each.start * 1000), round(each.end * 1000)
-        told = sentence(each._asdict() | {"start": start, "stop": stop, "n_rows": each.rows}, job)
+        told = sentence(
+            as_record(each, has_channels) | {"start": start, "stop": stop, "n_rows": each.rows}, job
+        )
         what = "incident" if each.alert_at is None else "alert"
         show(f"\nOpen {what} since {wording.moment(start)} UTC: {told}")
     show("" if incidents else "\nNo incident is open.\n")

@@ -24,6 +24,7 @@ from beam_robust.cli.writing.folder import note_told, real
 from beam_robust.cli.writing.manifest import Manifest
 
 ALERT_STATUS = 3  # 1 is a run that failed, and 2 a wrong option.
+_FOR_A_TARGET = ("target", "lags", "curves", "seasons", "categories", "classify", "pool")
 _STREAM_OPTIONS = ("stop_after", "lateness", "flush_every", "log_append_time", "kafka_config")
 
 
@@ -37,7 +38,7 @@ def launch_learn(options: dict[str, Any]) -> None:
         options["pool"] = True
     if options["reset"] and options["resume"] is None:
         raise click.UsageError("--reset is for an earlier run; name it with --resume.")
-    options = _completed(options, "learn")
+    options = _with_channels(_completed(options, "learn"))
     for name in ("learn_until", "as_of"):
         options[name] = _instant(f"--{name.replace('_', '-')}", options[name], options["timezone"])
     job = _job(Learn, options := series.chosen(options))
@@ -49,13 +50,13 @@ def launch_learn(options: dict[str, Any]) -> None:
         raise click.UsageError("--lags is for a numeric target, and this one is a label.")
     if job.pool and job.lags:
         raise click.UsageError("--pool needs models with no --lags, which would mix the keys.")
-    if not options["features"] and options["lags"] is None:
+    if not (options["features"] or job.channels) and options["lags"] is None:
         no_lags = options["classify"] or job.learn_until or job.pool
         job = dataclasses.replace(job, lags=0 if no_lags else LAGS_ALONE)
         if basis := wording.basis(job.settings()):
             note = f"With no --features or --lags, the target is predicted from {basis}."
             options["notes"].append(note)
-    if not (options["features"] or job.lags or job.seasons or job.forecaster):
+    if not (options["features"] or job.lags or job.seasons or job.forecaster or job.channels):
         others = "" if options["classify"] or job.pool else " or --lags"
         raise click.UsageError(
             f"There is nothing to predict from. Add --features{others}, or leave out --no-seasons."
@@ -70,7 +71,7 @@ def launch_predict(options: dict[str, Any]) -> None:
     """Runs `predict`."""
     from beam_robust.cli.jobs.predict import NEVER, Predict
 
-    options = _completed(options, "predict")
+    options = _with_channels(_completed(options, "predict"))
     if real(options["output"]) == real(options["resume"]):
         raise click.UsageError(f"{options['output']} holds models. Name another --output.")
     if any(map(is_stream, options["inputs"])):
@@ -111,6 +112,20 @@ def _completed(options: dict[str, Any], command: str) -> dict[str, Any]:
         return options
     earlier = Manifest.load(options["resume"])
     return resume.continued(options, given, earlier, command) | {"earlier": earlier}
+
+
+def _with_channels(options: dict[str, Any]) -> dict[str, Any]:
+    """Checks that there is a target or there are channels. A resumed run's are its `features`."""
+    if not options.get("channels"):
+        if not options["target"]:
+            raise click.UsageError("Name the column to predict with --target, or give --channels.")
+        if options["expected"]:
+            raise click.UsageError("--expected is for --channels. A target's is its prediction.")
+        return options
+    for name in (*_FOR_A_TARGET, *["features"] * ("earlier" not in options)):
+        if options.get(name):
+            raise click.UsageError(f"--channels takes no --{name}: each predicts the others.")
+    return options | {"curves": False, "seasons": False}
 
 
 def _job(kind: Any, options: dict[str, Any]) -> Any:

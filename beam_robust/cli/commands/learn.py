@@ -10,7 +10,11 @@ from beam_robust.cli.parameters import BeamCommand
 
 @click.command(cls=BeamCommand, epilog=shared.EPILOG)
 @shared.rows
-@shared.one_or_more("--target", "The column to predict, or one for each sensor.", required=True)
+@shared.one_or_more("--target", "The column to predict, or one for each sensor.")
+@shared.one_or_more(
+    "--channels", "With no target: a machine's columns, each predicted from the rest."
+)
+@click.option("--expected", is_flag=True, default=None, help="Write each channel's expected value.")
 @shared.columns("--features", "A,B", "The columns to predict it from.")
 @click.option(
     "--lags",

@@ -17,6 +17,7 @@ from beam_robust.cli.parameters import BeamCommand, source
 @shared.one_or_more("--target", "The target's column.  [default: as for the models]")
 @shared.columns("--features", "A,B", "The features' columns.  [default: as for the models]")
 @series.horizon
+@click.option("--expected", is_flag=True, default=None, help="Write each channel's expected value.")
 @shared.carry
 @shared.alerting
 @shared.running

@@ -1,7 +1,9 @@
 """The `incidents/` output of either job, in which a folder has one row for each id."""
 
 import hashlib
+import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -10,9 +12,11 @@ import pyarrow.compute as pc
 
 from beam_robust import incidents
 from beam_robust.cli.jobs.resume import snapshots
+from beam_robust.cli.reading.request import Request
 from beam_robust.cli.writing.formats import read_table
 from beam_robust.cli.writing.parts import Output
 from river_ext import Incident
+from river_ext.monitor.incident import with_channels
 from river_ext.monitor.monitor import from_entry
 
 Record = dict[str, Any]  # Its times are microseconds.
@@ -30,9 +34,15 @@ def _as_notices(told: pa.Table) -> pa.Table:
 OUTPUT = Output("incidents", SCHEMA, _as_notices)  # A live run writes each record as it comes.
 
 
+def suited(output: Output, request: Request) -> Output:
+    """`TOLD` or `OUTPUT`. With --channels, an incident names those involved, as JSON."""
+    schema = output.schema.append(pa.field("channels", pa.string()))
+    return replace(output, schema=schema) if request.channels else output
+
+
 def read(paths: Iterable[str], schema: pa.Schema = SCHEMA) -> list[Record]:
     """The latest record of each incident in these files. An alert that came twice is new."""
-    kinds = pa.schema({name: _AS_RECORDS[name] for name in schema.names})
+    kinds = pa.schema({name: _AS_RECORDS.get(name, pa.string()) for name in schema.names})
     found = [each for path in paths for each in read_table(path, schema).cast(kinds).to_pylist()]
     latest: dict[str, Record] = {}
     for each in sorted(found, key=lambda each: (not each["open"], each["end"], each["rows"])):
@@ -40,9 +50,13 @@ def read(paths: Iterable[str], schema: pa.Schema = SCHEMA) -> list[Record]:
     return list(latest.values())
 
 
-def as_record(incident: Incident) -> Record:
-    """From one whose times are seconds."""
-    return incident.with_times(lambda seconds: round(seconds * 1e6))._asdict()
+def as_record(incident: Incident, has_channels: bool = False) -> Record:
+    """From a tracker's, whose times are seconds."""
+    incident = incident.with_times(lambda seconds: round(seconds * 1e6))
+    if not has_channels:
+        return incident._asdict()
+    record = with_channels(incident)._asdict()
+    return record | {"channels": json.dumps([each._asdict() for each in record["channels"]])}
 
 
 def own_alert(key: str, kind: str, feature: str | None, **fields: Any) -> Record:
@@ -61,7 +75,8 @@ def as_of(models: Collection[str], time: str) -> Iterator[Record]:
             told = tracker.advance(seconds)
             raised = {each.id for each in told if each.open}
             for each in told + tracker.open_incidents():
-                yield as_record(each._replace(key=key)) | {"new_alert": each.id in raised}
+                record = as_record(each._replace(key=key), "channels" in snapshot)
+                yield record | {"new_alert": each.id in raised}
 
 
 def reconcile(

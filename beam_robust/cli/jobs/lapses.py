@@ -94,6 +94,7 @@ class Lapses:
         path = earlier.path(LAPSES)
         state = read_json(path) if LAPSES in earlier.latest and FileSystems.exists(path) else {}
         self._age = _SETTLED * bool(earlier.latest and not state)  # Of a key that it does not know.
+        self._job = earlier.summary.get("job", {})
         keys = {key: known for key, known in state.get("keys", {}).items() if key not in reset}
         self.state = {"keys": keys, "explained": state.get("explained", [])}
         self.first: dict[str, int] = {}
@@ -143,10 +144,13 @@ class Lapses:
             column, times = each["feature"], each["times"]
             past = [rows for rows, end in known["past"].get(column, ()) if end > times[0] - _HABIT]
             limit = max(_LEAST_ROWS, 2 * sum(past[1:2]))
+            # A channel that is new in this run was not blank before it came.
+            is_new = self._job.get("channels") and column not in self._job["features"]
+            age = each["before"] + (0 if is_new else known["rows"])
             lapse = known["open"].setdefault(
                 column,
                 {"start": times[0], "rows": 0, "alert_at": None, "invalid": False}
-                | {"limit": limit if known["rows"] + each["before"] >= _SETTLED else None},
+                | {"limit": limit if age >= _SETTLED else None},
             )
             before, limit = lapse["rows"], lapse["limit"] or 0
             if before < limit <= before + len(times):

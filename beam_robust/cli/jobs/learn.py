@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import river_ext
 from beam_robust.cli import notes
 from beam_robust.cli.errors import UserError
-from beam_robust.cli.jobs import resume, series
+from beam_robust.cli.jobs import channels, resume, series
 from beam_robust.cli.jobs.base import (
     AHEAD,
     ONLY_KEY,
@@ -35,6 +35,7 @@ from beam_robust.fleet.models import restore
 from beam_robust.fleet.records import Fleet
 from beam_robust.fleet.transform import LearnPerKey
 from beam_robust.keyed.machine import EARLIEST
+from river_ext.channels.state import MAX_CHANNELS
 
 _LONG_FROM_NOW = 2.0**36
 _INTERVAL = ("lower", "upper")
@@ -49,6 +50,8 @@ class Learn:
     Attributes:
         forecaster: Whether the model is one, with this `circular`.
         horizon: Of its forecasts: rows, or seconds if it is a float.
+        channels: As typed, if there is no target.
+        expected: Whether the predictions have each channel's expected value.
         timezone: The clock that the seasons follow.
         pool: Whether keys borrow from a shared model: one for each value of `pool_by`, if given.
         resume: The output folder of an earlier run, whose models go on learning.
@@ -60,6 +63,8 @@ class Learn:
     forecaster: bool = False
     circular: float | None = None
     horizon: int | float | None = None
+    channels: str | None = None
+    expected: bool = False
     lags: int = 0
     curves: bool = True
     seasons: bool = True
@@ -104,6 +109,9 @@ class Learn:
             raise UserError("--pool lets keys borrow from each other, so it needs --key.")
         if self.pool and request.classes:
             raise UserError("--pool takes two labels. Name one of them with --positive.")
+        if self.channels and len(request.features) > MAX_CHANNELS:
+            problem = f"--channels takes at most {MAX_CHANNELS:,}, not {len(request.features):,}"
+            raise UserError(f"{problem}. Give each part of the machine its own run.")
         saved = None
         if self.resume is not None:
             saved = (
@@ -121,7 +129,7 @@ class Learn:
         predicted = {
             "key": pa.string(),
             "event_time": INSTANT,
-            "target": plan.schema.field(request.target).type,
+            "target": plan.schema.field(request.target).type if request.target else pa.float64(),
             "prediction": pa.string() if request.classes else pa.float64(),
         }
         judged = predicted | {
@@ -132,7 +140,9 @@ class Learn:
         }
         late = predicted | {name: judged[name] for name in ("reason", "status", "score", "feature")}
         carried = {"row": pa.struct(plan.carried)} if plan.carried else {}
-        whole = pa.schema(judged | dict.fromkeys(_INTERVAL, pa.float64()) | carried)
+        numbers = list(map(channels.expected_column, request.features)) * self.expected
+        numbers += _INTERVAL
+        whole = pa.schema(judged | dict.fromkeys(numbers, pa.float64()) | carried)
         outputs = [
             (Output("predictions", whole, _as_written, _count_statuses), fleet.predictions),
             (with_input_row("outliers", judged, plan), fleet.outliers),
@@ -140,6 +150,8 @@ class Learn:
             *[series.output(fleet.forecasts)] * bool(self.horizon),
         ]
         told = fleet.incidents
+        if self.channels:
+            told |= "Involved" >> beam.Map(channels.with_text)
         if request.key is None:
             told |= "Name/incidents" >> beam.Map(_with_only_key)
             outputs = [
@@ -154,6 +166,8 @@ class Learn:
         )
         models = Output("models", _MODELS, count=_count_models), snapshots
         for_report = [*outputs[:2], *outputs[3:]]
+        if self.channels:
+            for_report[1] = channels.for_report(request.features), outputs[0][1]
         if (self.curves or self.seasons) and not (self.pool or request.classes):
             for_report.append(models)
             if self.curves and not request.classify and set(request.features) - {*plan.categories}:
@@ -164,7 +178,7 @@ class Learn:
         pass
 
     def advice(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
-        return [] if self.pool else notes.about_short_keys(tables["predictions"])
+        return [] if self.pool or self.channels else notes.about_short_keys(tables["predictions"])
 
     def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> Report:
         return learn_report(summary, **tables)
@@ -178,7 +192,8 @@ class Learn:
         self, plan: Plan, saved: Any, new_after: int | None, lateness: float | None = None
     ) -> LearnPerKey:
         request = plan.request
-        assert request.target is not None
+        carried = [field.name for field in plan.carried]
+        carried += request.features if self.channels else ()  # For the report.
         transform = LearnPerKey(
             self._model(request.classify, bool(request.classes)),
             target=request.target,
@@ -187,12 +202,13 @@ class Learn:
             time=request.time[0],
             warm_start=saved,
             allowed_lateness=lateness or 0.0,
-            with_interval=not request.classify,
+            with_interval=not (request.classify or self.channels),
+            with_expected=bool(self.channels),
             horizon=series.horizon_of(self.horizon),
             sensitivity=self.sensitivity,
             learn_until=datetime.fromisoformat(self.learn_until) if self.learn_until else None,
             pool=self.pool_by or self.pool,
-            carry=[field.name for field in plan.carried],
+            carry=list(dict.fromkeys(carried)),
         )
         transform._options.new_after = new_after
         return transform
@@ -223,6 +239,8 @@ class Learn:
     def _model(self, classify: bool, classes: bool) -> Any:
         if self.forecaster:
             return river_ext.RobustForecaster(circular=self.circular, timezone=self.timezone)
+        if self.channels:
+            return river_ext.RobustChannels()
         options: dict[str, Any] = {
             "curves": "auto" if self.curves else None,
             "seasons": "auto" if self.seasons else None,
@@ -269,8 +287,10 @@ def _as_written(predictions: pa.Table) -> pa.Table:
     """The ends are empty for a classifier, and for a key's first rows, where they are infinite."""
     columns = dict(zip(predictions.column_names, predictions.columns, strict=True))
     for name in _INTERVAL:
-        end = columns.get(name, pa.nulls(len(predictions), pa.float64()))
-        columns[name] = pc.if_else(pc.is_finite(end), end, None)
+        columns[name] = channels.known(columns.get(name, pa.nulls(len(predictions), pa.float64())))
+    if "expected" in columns:
+        columns |= {name: channels.known(columns[name]) for name in ("target", "prediction")}
+        columns |= channels.expected_columns(columns["expected"])
     if "carried" in columns:
         columns["row"] = columns.pop("carried")
     return pa.table(columns)

@@ -38,7 +38,10 @@ def add_batch_job(
     results = job.expand(rows.valid, ahead, plan, past, None)
     outputs = _with_invalid(results, rows, plan)
     tallies += [*results.tallies, *(_write(*each, folder, file_format) for each in outputs)]
-    tables += [(incidents.TOLD, results.told), *results.report_tables]
+    tables += [
+        (incidents.suited(incidents.TOLD, plan.request), results.told),
+        *results.report_tables,
+    ]
     copies = {}
     for table, batches in [*tables, *outputs[-1:] * results.reports_invalid]:
         copy = table
@@ -52,7 +55,10 @@ def add_batch_job(
         | "AddUp" >> beam.CombineGlobally(lambda each: Tally.total(each))
         | "SaveTally" >> beam.Map(lambda tally: tally.save(folder))
     )
-    return [*(output for output, _ in outputs), incidents.OUTPUT], copies
+    return [
+        *(output for output, _ in outputs),
+        incidents.suited(incidents.OUTPUT, plan.request),
+    ], copies
 
 
 def add_live_job(
@@ -61,7 +67,8 @@ def add_live_job(
     """Adds a file to each output that has news, every `stream.flush_every` seconds."""
     results = job.expand(rows.valid, None, plan, past, stream.lateness)
     seconds = math.ceil(stream.flush_every)  # The trigger takes no fractions.
-    for output, batches in [*_with_invalid(results, rows, plan), (incidents.OUTPUT, results.told)]:
+    told = incidents.suited(incidents.OUTPUT, plan.request), results.told
+    for output, batches in [*_with_invalid(results, rows, plan), told]:
         _ = (
             batches
             | f"Flush/{output.name}"

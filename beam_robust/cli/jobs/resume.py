@@ -17,10 +17,10 @@ from beam_robust.integrations.saved_models import read_snapshots
 # Given, these must agree with it, so that a new key gets the same kind of model as the old ones,
 _FIXED = (
     *("target", "features", "lags", "classify", "positive", "curves", "seasons"),
-    *("pool", "pool_by", "circular", "classes", "window_seconds"),
+    *("pool", "pool_by", "circular", "classes", "window_seconds", "channels"),
 )
 # these replace it,
-_HELD = ("sensitivity", "learn_until")
+_HELD = ("sensitivity", "learn_until", "expected")
 # and these replace it with a warning.
 _READING = (
     *("sentinels", "ranges", "missing", "date_order", "time_format", "timezone"),
@@ -55,7 +55,7 @@ def earlier_job(earlier: Manifest, command: str = "learn") -> dict[str, Any]:
                 "seasons": bool(getattr(model, "seasons", None)),
                 "circular": getattr(model, "circular", None),
                 "classes": "classes" in snapshot,
-                "timezone": model.timezone,
+                "timezone": getattr(model, "timezone", "UTC"),
             }
     raise UserError(f"{earlier.folder} has no summary.json to say how it was made.")
 
@@ -78,7 +78,9 @@ def continued(
     options = {**options, "models_timezone": job.get("timezone")}
     if command == "predict":  # Its columns may have other names.
         options |= {name: options[name] or _from_json(job.get(name)) for name in ("key", "time")}
-        if not (options["time"] and (options["target"] or job.get("target"))):
+        if not (
+            options["time"] and (options["target"] or job.get("target") or job.get("channels"))
+        ):
             raise UserError(
                 f"{earlier.folder} has no summary.json to name the columns. "
                 "Give --time and --target, and any --key and --features."

@@ -100,7 +100,7 @@ class Run:
                 }
                 found = self._incidents(past, tally, tables, draft)
                 if found:
-                    table = pa.Table.from_pylist(found, incidents.SCHEMA)
+                    table = pa.Table.from_pylist(found, self._incident_schema)
                     staged = folder.stage(encode(table, self.file_format), self.file_format)
                     draft.add("incidents", [staged])
                     copy = folder.stage(encode(table, "parquet"))
@@ -133,6 +133,10 @@ class Run:
             rows, past = stream.read(pipeline, plan), self.job.recall(self.earlier)
             add_live_job(rows, self.job, plan, past, self.output, self.file_format, stream)
 
+    @property
+    def _incident_schema(self) -> pa.Schema:
+        return incidents.suited(incidents.OUTPUT, self.request).schema
+
     def _survey(self, inputs: Sequence[str]) -> Plan:
         try:
             plan = survey(files.expand(inputs), self.request)
@@ -161,7 +165,8 @@ class Run:
         self, past: Past, tally: Tally, tables: dict[str, list[str]], draft: Draft
     ) -> list[incidents.Record]:
         """This run's. Also enters in the draft what becomes of the earlier run's."""
-        earlier, told = past.earlier, incidents.read(tables.pop("told"), incidents.TOLD.schema)
+        earlier, schema = past.earlier, incidents.suited(incidents.TOLD, self.request).schema
+        told = incidents.read(tables.pop("told"), schema)
         if as_of := self.job.settings().get("as_of"):
             told += incidents.as_of(tally.paths("models"), as_of)
         moved: dict[str, float] = dict.fromkeys(past.reset, math.inf)
@@ -171,9 +176,9 @@ class Run:
             told, moved = followed.unexplained(told) + followed.alerts, moved | followed.first
             draft.put(LAPSES, json.dumps(followed.state).encode())
         paths = map(earlier.path, earlier.last("incidents"))
-        before = incidents.read(filter(FileSystems.exists, paths))
+        before = incidents.read(filter(FileSystems.exists, paths), self._incident_schema)
         found, left = incidents.reconcile(told, before, moved, earlier.untold)
-        draft.restate("incidents", pa.Table.from_pylist(left, incidents.SCHEMA))
+        draft.restate("incidents", pa.Table.from_pylist(left, self._incident_schema))
         return found
 
     def _summary(

@@ -118,7 +118,8 @@ def is_category(name: str, files: Sequence[NumberSurvey], request: Request) -> b
             f"{problem}, not numbers. To predict a label, add --classify, or --positive LABEL."
         )
     if not request.allow_categories:
-        raise UserError(f"{problem}, and clustering needs numbers.")
+        job = "--channels" if request.channels else "clustering"
+        raise UserError(f"{problem}, and {job} needs numbers.")
     return True
 
 

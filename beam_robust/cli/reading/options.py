@@ -21,6 +21,7 @@ def request_from(options: Mapping[str, Any]) -> Request:
         time=options["time"],
         target=options.get("target"),
         features=options["features"] or (),
+        channels=options.get("channels"),
         group=options.get("pool_by"),
         carry=options.get("carry") or (),
         allow_categories=options.get("target") is not None,

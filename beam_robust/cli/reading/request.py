@@ -17,6 +17,7 @@ class Request:
         time: The columns that together tell the time.
         keys: The input's columns that together make the column `key`.
         sensors: The input's columns that each hold the `target` of one key, if there are such.
+        channels: In place of a target, names and patterns for `features` beside any known ones.
         group: The column by whose values keys are pooled.
         carry: Columns to repeat beside the predictions, as they are.
         allow_categories: Whether a feature that holds text is a category, or a mistake.
@@ -38,6 +39,7 @@ class Request:
     target: str | None = None
     keys: tuple[str, ...] = ()
     sensors: tuple[str, ...] = ()
+    channels: str | None = None
     group: str | None = None
     carry: tuple[str, ...] = ()
     allow_categories: bool = False
@@ -79,6 +81,7 @@ class Request:
         """What to look for in a header: the names as typed, cut at every comma."""
         keys = self.keys if self.keys or self.sensors else _given(self.key)
         names = (*keys, *self.time, *_given(self.target, self.group), *self.features, *self.carry)
+        names += _given(self.channels)
         return tuple(part.strip(' "') for name in names for part in name.split(","))
 
 

@@ -22,11 +22,13 @@ def assign(request: Request, header: Sequence[str], where: str) -> Request:
         carry=names.regroup(request.carry, header),
     )
     others = (*request.keys, *request.time, *request.features)
-    listed = _listed(request.target, header)
+    listed = _listed(request.target or request.channels, header)
     beside = (*request.carry, *([request.group] if request.group else []))
     taken = {position for name in (*others, *beside) for position in names.matches(name, header)}
     free = [name.strip() for i, name in enumerate(header) if name.strip() and i not in taken]
     targets = tuple(dict.fromkeys(each for name in listed for each in _expanded(name, free)))
+    if request.channels:
+        return _with_channels(request, targets, header, where)
     _check_roles([*others, *targets], targets)
     for name in (*others, *(targets if request.needs_target else ()), *beside):
         names.find(name, header, where)
@@ -39,6 +41,10 @@ def assign(request: Request, header: Sequence[str], where: str) -> Request:
 def assign_unseen(request: Request, sensors: Sequence[str] = ()) -> Request:
     """The same with no header to see. The target is one column, unless `sensors` are known."""
     request = _with_categories(dataclasses.replace(request, keys=_listed(request.key, ())))
+    if request.channels and not request.features:
+        if "*" in request.channels:
+            raise click.UsageError("With no header to match * against, --channels must list names.")
+        request = dataclasses.replace(request, features=_listed(request.channels, ()))
     _check_roles(request.columns, request.targets)
     return _with_sensors(request, sensors) if sensors else request
 
@@ -69,6 +75,19 @@ def with_limits(request: Request) -> Request:
 def _with_sensors(request: Request, sensors: Sequence[str]) -> Request:
     key = names.unused("sensor", request.columns)
     return dataclasses.replace(request, key=key, sensors=tuple(sensors))
+
+
+def _with_channels(
+    request: Request, found: Sequence[str], header: Sequence[str], where: str
+) -> Request:
+    """The channels of an earlier run keep their spelling, and may be absent."""
+    known = names.folded_parts(request.features)
+    new = [name for name in found if not names.folded_parts([name]) <= known]
+    new = [name for name in new if not request.features or names.matches(name, header)]
+    _check_roles([*request.keys, *request.time, *new], ())
+    for name in (*request.keys, *request.time, *new, *request.carry):
+        names.find(name, header, where)
+    return dataclasses.replace(request, features=(*request.features, *new))
 
 
 def _with_categories(request: Request) -> Request:

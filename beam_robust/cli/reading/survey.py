@@ -32,7 +32,15 @@ def survey(paths: Sequence[str], request: Request) -> Plan:
     if not files:
         raise NoRowsError(f"{paths[0] if len(paths) == 1 else 'The input'} has no rows.")
     sensors = tuple(dict.fromkeys(name for file in files for name in file.request.sensors))
-    request = roles.with_limits(dataclasses.replace(files[0].request, sensors=sensors))
+    request = dataclasses.replace(files[0].request, sensors=sensors)
+    if request.channels:  # A pattern may find others in a later file.
+        found = {names.fold(name): name for file in files for name in file.request.features}
+        features = [
+            *request.features,
+            *(n for n in found.values() if not names.matches(n, request.features)),
+        ]
+        request = dataclasses.replace(request, features=tuple(features))
+    request = roles.with_limits(request)
     if request.classify and request.classes is None:
         request = dataclasses.replace(request, classes=files[0].has_classes)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from . import health
 from .alerts import add_sentences, rank_incidents
+from .channels import INVOLVED, channel_series
 from .database import Database, Paths, Record, open_tables, records
 from .effects import has_one_input, learned_effects
 from .forecasts import add_forecasts
@@ -25,6 +26,7 @@ def learn_report(
     models: Paths = (),
     inputs: Paths = (),
     forecasts: Paths = (),
+    channels: Paths = (),
 ) -> Report:
     """Make the page for a `learn` run.
 
@@ -37,12 +39,14 @@ def learn_report(
         models: The same for its snapshots, if they have curves or seasons to draw.
         inputs: The same for each row's `key`, `event_time`, `target` and `feature_column`s.
         forecasts: The same for its forecasts.
+        channels: With no target, the same for every channel's value and expected value.
     """
     job, classify = summary["job"], bool(summary["job"].get("classify"))
     if not predictions and not incidents:
         return render("empty.html", summary)
     tables = {"outliers": outliers, "invalid": invalid, "models": models, "inputs": inputs}
-    with open_tables(predictions=predictions, told=incidents, forecasts=forecasts, **tables) as db:
+    tables |= {"forecasts": forecasts, "channels": channels}
+    with open_tables(predictions=predictions, told=incidents, **tables) as db:
         health.choose_distance(db, job)
         if job.get("classes"):  # They are drawn as numbers, and scored as right or wrong.
             labels, classify = health.number_classes(db) if predictions else [], False
@@ -50,17 +54,25 @@ def learn_report(
         _make_timeline(db, classify=classify, has_rows=bool(predictions))
         found = rank_incidents(db, has_any=bool(incidents))
         _note_gaps(db, found["listed"])
-        _note_held_values(db, found["listed"])
+        if not job.get("channels"):
+            _note_held_values(db, found["listed"])
+        elif incidents:
+            _note(db, found["listed"], INVOLVED)
         if outliers:
             _note_blamed_values(db, found["listed"])
         add_sentences(found, job)
         health.rank_keys(db, job, has_invalid=bool(invalid))
+        overall = health.overall(db, classify=classify)
+        ranked = records(db, "FROM health WHERE rank <= $n ORDER BY rank", n=MAX_LISTED_KEYS)
         series = key_series(db)
         if forecasts:
             add_forecasts(db, series)
         charts: Record = {"series": series}
         if series:
             charts["heat"] = heat_map(db)
+        if series and channels:
+            series = channel_series(db, found["listed"], job["features"], bool(job["key"]))
+            charts["series"] = series
         if series and models:
             keys = [each["key"] for each in series[:MAX_DETAILED]]
             db.execute("DELETE FROM charted WHERE NOT list_contains($keys, key)", {"keys": keys})
@@ -69,9 +81,10 @@ def learn_report(
             "learn.html",
             summary,
             incidents=found,
-            overall=health.overall(db, classify=classify),
-            keys=records(db, "FROM health WHERE rank <= $n ORDER BY rank", n=MAX_LISTED_KEYS),
+            overall=overall,
+            keys=ranked,
             charted={each["key"]: index for index, each in enumerate(series)},
+            owners={each.get("owner", each["key"]): at for at, each in [*enumerate(series)][::-1]},
             has_one_input=has_one_input(job),
             most_charts=MAX_CHARTS,
             **({"charts": charts} if series else {}),

@@ -1,5 +1,6 @@
 """An incident in a plain sentence."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,22 @@ _LONGEST_NAME = 60
 
 
 def sentence(incident: Record, job: Mapping[str, Any]) -> str:
+    """What happened, and to which other channels."""
+    others = [
+        f"{each['channel'][:_LONGEST_NAME]} read {_contrast(each['actual'], each['expected'])}"
+        for each in json.loads(incident.get("channels") or "[]")[1:]
+    ]
+    return _what_happened(incident, job) + (
+        f" Meanwhile {', and '.join(others)}." if others else ""
+    )
+
+
+def _contrast(actual: float, expected: float) -> str:
+    shown, usual = wording.number(actual, expected), wording.number(expected, actual)
+    return f"{shown} where {usual} was expected"
+
+
+def _what_happened(incident: Record, job: Mapping[str, Any]) -> str:
     """What happened, and for how long. The key and the time go beside it.
 
     >>> stuck = {"kind": "stuck value", "feature": None, "actual": -9999.0, "expected": 10.5}
@@ -37,8 +54,7 @@ def sentence(incident: Record, job: Mapping[str, Any]) -> str:
         return f"{subject} {was} unlike its usual values{length}."
     if kind == "stuck value":
         return f"{subject} {was} stuck at {wording.exact(actual)}{length}."
-    shown, usual = wording.number(actual, expected), wording.number(expected, actual)
-    contrast, rose = f"{shown} where {usual} was expected", actual > expected
+    contrast, rose = _contrast(actual, expected), actual > expected
     if kind == "spike":
         return f"{subject} {'jumped' if rose else 'dropped'} to {contrast}."
     what = {

@@ -16,7 +16,7 @@ _CONTEXT = 40  # rows drawn in full on each side of an incident's start and end
 def key_series(db: Database) -> list[Record]:
     """By health. Reads `timeline`, `health` and `listed`, and makes the table `charted`."""
     db.execute(f"""
-        CREATE TABLE charted AS
+        CREATE OR REPLACE TABLE charted AS
         WITH chosen AS (
             SELECT key, rank, n_rows, n_flagged,
                 rank <= {MAX_DETAILED} OR key IN (SELECT key FROM listed) AS detailed

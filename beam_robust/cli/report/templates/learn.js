@@ -101,7 +101,7 @@ function drawSeries(id, series, span, layout) {
       range: view && view.from < view.to ? [utc(view.from), utc(view.to)] : undefined,
     },
     yaxis: {
-      title: { text: label(byId("series").dataset.target, layout.cropped ? 16 : 40) },
+      title: { text: label(series.channel ?? byId("series").dataset.target, layout.cropped ? 16 : 40) },
       ...(labelNames && { tickvals: [...labelNames.keys()], ticktext: labelNames, range: limits }),
       autorangeoptions: { minallowed: limits[0], maxallowed: limits[1] },
     },
