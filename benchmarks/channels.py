@@ -1,8 +1,11 @@
 """`RobustChannels` beside half-space trees and PCA: `python -m benchmarks.channels`.
 
-Each method learns a made-up machine's healthy rows, and then judges rows with planted faults.
+Each method learns a made-up machine's healthy rows, and then judges rows with planted faults. With
+`RIG.parquet PLANT.parquet`, it scores SKAB's runs and the Tennessee Eastman plant's instead. Both
+have the column `run`. The rig has `anomaly` too, and the plant's run -1 is its training set.
 """
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +13,7 @@ import numpy as np
 import pandas as pd
 from river import anomaly
 from sklearn.decomposition import PCA
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.linear import best_seconds
@@ -79,7 +82,8 @@ def speeds(table: pd.DataFrame) -> dict[str, str]:
     rows, gappy = table[:TIMED_ROWS].to_dict("records"), table[:TIMED_ROWS]
     gappy = gappy.mask(np.random.default_rng(0).random(gappy.shape) < 0.2)
     detector, forest = RobustChannels(), anomaly.HalfSpaceTrees(seed=0)
-    loop(detector, rows), loop(forest, rows)  # type: ignore[func-returns-value]
+    for model in (detector, forest):  # Past the warm-up of either.
+        loop(model, rows)
     one, theirs, gaps, many, batch = best_seconds(
         lambda: loop(detector, rows),
         lambda: loop(forest, rows),
@@ -89,8 +93,8 @@ def speeds(table: pd.DataFrame) -> dict[str, str]:
     )
     row, cell = 1e6 / TIMED_ROWS, 1e6 / len(table)
     return {
-        "`score_one` + `learn_one`": f"{one * row:,.0f} µs ({theirs / one:.1f}×)",
-        "The same for `HalfSpaceTrees`": f"{theirs * row:,.0f} µs",
+        "`score_one` + `learn_one`": f"{one * row:,.1f} µs ({theirs / one:.1f}×)",
+        "The same for `HalfSpaceTrees`": f"{theirs * row:,.1f} µs",
         "`observe_many`, a row": f"{many * cell:,.1f} µs ({batch / many:.2f}×)",
         "PCA, one fit and one batch, a row": f"{batch * cell:,.1f} µs",
         "`observe_many` with a fifth of the cells empty": f"{gaps * row:,.1f} µs",
@@ -98,12 +102,29 @@ def speeds(table: pd.DataFrame) -> dict[str, str]:
     }
 
 
+def flags(table: pd.DataFrame, healthy: int) -> np.ndarray:
+    detector = RobustChannels()
+    detector.observe_many(table[:healthy])
+    return detector.observe_many(table[healthy:], learn=False).score > 1
+
+
+def public_sets(rig_path: str, plant_path: str) -> None:
+    runs = [run.select_dtypes("number") for _, run in pd.read_parquet(rig_path).groupby("run")]
+    said = np.concatenate([flags(run.drop(columns="anomaly"), 400) for run in runs])
+    bad = np.concatenate([run.anomaly[400:] > 0 for run in runs])
+    print(f"Rig: F1 {f1_score(bad, said):.2f}; {said[~bad].mean():.0%} of sound rows")
+    plant = pd.read_parquet(plant_path).set_index("run")
+    healthy, *faults = (flags(plant.loc[[-1, run]], len(plant.loc[-1])) for run in range(22))
+    found = np.mean([each[160:].mean() for each in faults])
+    print(f"Plant: {found:.0%} of faulty rows; {healthy.mean():.1%} of the healthy run")
+
+
 def main() -> None:
     methods = {"`RobustChannels`": ours, "PCA": pca, "`HalfSpaceTrees`": trees}
     columns = []
     for width in (8, 50, 500):
         table, culprits = faulty(width)
-        found = {f"{name}: AUC": result(way, table, culprits) for name, way in methods.items()}
+        found = {name: result(way, table, culprits) for name, way in methods.items()}
         columns.append(speeds(table) | found)
     print("| Channels | 8 | 50 | 500 |\n|---|--:|--:|--:|")
     for name in columns[0]:
@@ -112,4 +133,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        main()
+        public_sets(*sys.argv[1:]) if sys.argv[1:] else main()
