@@ -19,7 +19,7 @@ from apache_beam.ml.anomaly.detectors.zscore import ZScore
 from river import anomaly, preprocessing
 
 from beam_robust import LearnPerKey
-from beam_robust.fleet import formats
+from beam_robust.fleet.models import Keyed
 from benchmarks import fleet
 from river_ext import Monitor, RobustForecaster, RobustLinearRegression
 
@@ -146,7 +146,6 @@ def print_costs() -> None:
     loads = {
         "Rows, 100 keys": (fleet.Load(100_000, 100), False),
         "Rows, 2,000 keys of 10 rows": (fleet.Load(20_000, 2000), False),
-        "Rows, streaming mode": (fleet.Load(5000, 50, streaming=True), False),
         "Arrow batches, 100 keys": (fleet.Load(2_000_000, 100), True),
     }
     print("\n| CPU time through `LearnPerKey` | Monitored over not |\n|---|--:|")
@@ -160,7 +159,7 @@ def print_costs() -> None:
     for rows in (100, 10_000, 1_000_000):
         watch, noise = Monitor(RobustLinearRegression()), np.random.default_rng(0).normal(size=rows)
         watch.observe_many(np.empty((rows, 0)), noise, t=300 * np.arange(rows))
-        sizes = [len(formats.model_parcel(0, watch.model, each)) for each in (watch._tracker, None)]
+        sizes = [len(Keyed(watch.model, each).to_bytes()) for each in (watch._tracker, None)]
         print(f"| {rows:,} | {sizes[0] - sizes[1]:,} |")
 
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 import apache_beam as beam
-from beam_robust.fleet.formats import model_parcel
 
 from beam_robust import LearnPerKey
+from beam_robust.fleet.models import Keyed
 from benchmarks.fleet import FEATURES, Job, Load, best_seconds, warm_up
 from river_ext import PooledRegressor, RobustLinearRegression
 
@@ -39,7 +39,7 @@ def stored_bytes(rows: int) -> tuple[int, int]:
         if row["key"] == "sensor 0":
             separate.learn_one(x, row["y"])
     deviation = pooled._deviations["sensor 0"]
-    return len(model_parcel("sensor 0", separate)), len(model_parcel("sensor 0", deviation))
+    return len(Keyed(separate).to_bytes()), len(Keyed(deviation).to_bytes())
 
 
 def main() -> None:

@@ -44,7 +44,9 @@ def earlier_job(earlier: Manifest, command: str = "learn") -> dict[str, Any]:
     if job := earlier.summary.get("job"):
         # The names of columns that are sensors were keys with no --key.
         key = ",".join(job["keys"]) or None if "sensors" in job else job["key"]
-        return (_FIRST_RELEASE | {"classes": False} if command == "learn" else {}) | job | {"key": key}
+        return (
+            (_FIRST_RELEASE | {"classes": False} if command == "learn" else {}) | job | {"key": key}
+        )
     for _, snapshot in snapshots(earlier.state("models")):
         if snapshot.get("model") != "Deviation":
             model = river_ext.from_dict(snapshot.get("shared", snapshot))

@@ -178,12 +178,12 @@ def test_the_dofn_gives_intervals_without_the_transform():
     assert ends(found) == pytest.approx(intervals(events, model))
 
 
-def test_the_schema_of_predictions_ends_with_the_interval():
+def test_the_schema_of_predictions_has_the_interval():
     step = LearnPerKey(RobustLinearRegression(), target="y", features=FEATURES, with_interval=True)
     predictions = (runners.pipeline() | bounded([]) | step).predictions
     names = [name for name, _ in named_fields_from_element_type(predictions.element_type)]
     assert names == list(Prediction._fields)
-    assert names[-3:] == ["lower", "upper", "carried"]
+    assert names[8:10] == ["lower", "upper"]
 
 
 def test_a_wrapper_has_no_interval_to_give():
