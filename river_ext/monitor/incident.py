@@ -1,5 +1,6 @@
 """What is reported of a stretch of trouble."""
 
+import math
 from collections import namedtuple
 from collections.abc import Callable, Hashable
 from enum import StrEnum
@@ -18,6 +19,8 @@ class Kind(StrEnum):
     SLOW_DRIFT = "slow drift"
     NOISE_CHANGE = "noise change"
     SILENCE = "silence"
+    LIMIT = "limit"
+    NEW_CLUSTER = "new cluster"
 
 
 class Incident(NamedTuple):
@@ -29,8 +32,8 @@ class Incident(NamedTuple):
     Attributes:
         key: Whose it is.
         id: Text that no other incident has, of this key or another.
-        kind: "spike", "burst", "level shift", "stuck value", "slow drift", "noise change" or
-            "silence".
+        kind: "spike", "burst", "level shift", "stuck value", "slow drift", "noise change",
+            "silence", "limit" or "new cluster".
         feature: The feature to blame. None if it is the target.
         start: The time of its first row. For a silence, that of the last row before it.
         end: The time of its last row so far. For a silence, the time that it has lasted until.
@@ -61,6 +64,17 @@ class Incident(NamedTuple):
         """The same incident, with each of its times converted."""
         alert_at = None if self.alert_at is None else convert(self.alert_at)
         return self._replace(start=convert(self.start), end=convert(self.end), alert_at=alert_at)
+
+
+class Update(Incident):
+    """An alert that has grown to a higher `grade`. It is no cause to page again."""
+
+    __slots__ = ()
+
+
+def grade(severity: float) -> int:
+    """How often an incident's weight has doubled."""
+    return math.floor((severity - 1) / math.log10(2) + 1e-9)
 
 
 class ChannelIncident(namedtuple("ChannelIncident", (*Incident._fields, "channels"))):  # type: ignore[misc]

@@ -6,7 +6,7 @@ import numpy as np
 
 from river_ext._jit import kernel
 from river_ext._numba import opener, part
-from river_ext.monitor import grouping, records, signals, silence, tuning
+from river_ext.monitor import duty, grouping, records, signals, silence, troubles, tuning
 from river_ext.monitor.incident import Kind
 from river_ext.monitor.state import BRIEF, EARLIER, LASTING, STATE, Record
 
@@ -39,11 +39,17 @@ def _take(state: Record, seen: Record, position: int, told: np.ndarray) -> None:
     if not math.isnan(seen.score):
         if timed:
             silence.note_reading(state, seen.time, told)
+            if duty.is_planned(state, seen.time):
+                return
             state.now = seen.time
         elif not math.isfinite(state.latest):
             state.now = state.count
         state.count += 1
         grouping.add_reading(state, seen, position, told)
+        for place in (BRIEF, LASTING):
+            trouble = state.troubles[place]
+            if trouble.number and trouble.number in (state.pending[0], state.pending[1]):
+                troubles.alert(state, trouble, state.now, told)
         _count_blocks(state, seen.learning)
 
 
@@ -75,6 +81,6 @@ def track(
 def is_sound(states: np.ndarray) -> bool:
     """Whether what the kernels and their caller use as an index is in range."""
     state = states[0]
-    troubles = state["troubles"][["kind", "worst"]].tolist()
-    named = all(0 <= kind < len(Kind) and worst == EARLIER for kind, worst in troubles)
-    return named and 0 <= state["values"] < 2**62
+    found = state["troubles"][["kind", "worst"]].tolist()
+    named = all(0 <= kind < len(Kind) and worst == EARLIER for kind, worst in found)
+    return named and not state["plan"] and 0 <= state["values"] < 2**62

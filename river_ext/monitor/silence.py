@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from river_ext._numba import part
-from river_ext.monitor import records, troubles, tuning
+from river_ext.monitor import duty, records, troubles, tuning
 from river_ext.monitor.state import BRIEF, LASTING, SILENCE, Record
 
 
@@ -13,7 +13,10 @@ from river_ext.monitor.state import BRIEF, LASTING, SILENCE, Record
 def _after(state: Record, gap: float) -> float:
     """In whole seconds, or milliseconds if it is short, since people read these times."""
     seconds = gap / state.sensitivity
-    return state.latest + (np.rint(seconds) if seconds >= 5 else np.ceil(1000 * seconds) / 1000)
+    seconds = np.rint(seconds) if seconds >= 5 else np.ceil(1000 * seconds) / 1000
+    if state.plan:
+        return duty.elapse(state, state.latest, seconds, math.inf)[0]
+    return state.latest + seconds
 
 
 @part(inline=True)
@@ -26,7 +29,8 @@ def _begins(state: Record) -> float:
 
 @part
 def _alerts(state: Record) -> float:
-    return max(_begins(state), _after(state, tuning.LONGER * records.record(state.gaps)))
+    longest = tuning.LONGER * records.record(state.gaps)
+    return max(_begins(state), _after(state, max(longest, state.least_length * state.sensitivity)))
 
 
 @part(inline=True)
@@ -73,7 +77,9 @@ def note_reading(state: Record, time: float, told: np.ndarray) -> None:
     if is_silent(state):
         troubles.close(state, state.troubles[BRIEF], told)
         state.held_value = math.nan
-    if math.isfinite(gap):
+    if state.plan and math.isfinite(gap):
+        gap = duty.elapse(state, state.latest, math.inf, time)[1]
+    if 0 < gap < math.inf:
         records.note_size(state.gaps, gap, state.block)
         if state.gaps.seen > 1:  # One outage must not make long gaps typical.
             gap = min(gap, tuning.SILENT_GAPS * state.typical_gap)

@@ -36,6 +36,7 @@ OBSERVATION = _record(
     learning="?",
     wandering="?",  # the target has no usual level, so its records mean nothing
 )
+PERIOD = _record(start=_FLOAT, end=_FLOAT)
 RUN = _record(
     address=_INT,  # of a tracker's `STATE`
     stop=_INT,  # of its observations
@@ -122,4 +123,9 @@ STATE = _record(
     sentinel=_FLOAT,  # the latest value that was clipped
     level_low=_FLOAT,  # the level's range some blocks ago
     level_high=_FLOAT,
+    # What the owner knows
+    least_size=_FLOAT,
+    least_length=_FLOAT,
+    plan=_INT,  # the address of a `PERIOD` for each planned one and then an endless one, or 0
+    pending=(_INT, (2,)),  # the incidents that are alerts once they are large and long enough
 )

@@ -21,27 +21,30 @@ import json
 import math
 import zlib
 from collections import namedtuple
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from river_ext._options import number, whole_number
+from river_ext.filters.judging import LARGEST
 from river_ext.monitor import kernels, state, tuning
 from river_ext.monitor.incident import Incident, Kind
 from river_ext.monitor.state import EARLIER, OBSERVATION, RUN, SCORES, STATE, TROUBLE
 from river_ext.verdict import Reason
 
-VERSION = 2  # That of the snapshots which hold it. Version 1 had no monitor.
+VERSION = 3  # That of the snapshots which hold it. Version 1 had no monitor.
 REASONS: dict[str | None, int] = {
     Reason.STUCK_VALUE: state.REPEATED,
     Reason.LEVEL_SHIFT: state.ADOPTED,
     Reason.RECOVERED: state.RECOVERED,
 }
 
+_ADDED = 40  # Bytes at the end of the state, which version 2 lacks.
 _NO_OBSERVATIONS = np.empty(0, OBSERVATION)
 _KINDS = [kind.value for kind in Kind]
 _TroubleFields = namedtuple("_TroubleFields", TROUBLE.names or ())  # type: ignore[misc]
+Period = tuple[float, float]
 _Features = Sequence[Hashable] | np.ndarray
 
 
@@ -58,6 +61,8 @@ class Tracker:
         calm: How many sound observations in a row close an incident.
         quiet: How many observations must pass after an alarm before a like one is an alert.
     """
+
+    _planned: tuple[Period, ...] = ()
 
     def __init__(
         self,
@@ -78,6 +83,45 @@ class Tracker:
     @sensitivity.setter
     def sensitivity(self, value: float) -> None:
         self._state["sensitivity"] = checked_sensitivity(value)
+
+    @property
+    def least_size(self) -> float:
+        """An incident is no alert until `actual` is this far from `expected`.
+
+        A silence and a stuck value have no size.
+        """
+        return self._state["least_size"].item()
+
+    @least_size.setter
+    def least_size(self, value: float) -> None:
+        self._state["least_size"] = number("least_size", value, 0, LARGEST)
+
+    @property
+    def least_length(self) -> float:
+        """An incident is no alert until it has lasted so many seconds."""
+        return self._state["least_length"].item()
+
+    @least_length.setter
+    def least_length(self, value: float) -> None:
+        self._state["least_length"] = number("least_length", value, 0, LARGEST)
+
+    @property
+    def planned(self) -> tuple[Period, ...]:
+        """Periods, each from its start up to but not including its end, in order and apart.
+
+        No time in one counts toward a silence, and its rows are neither told nor remembered.
+        """
+        return self._planned
+
+    @planned.setter
+    def planned(self, periods: Iterable[Period]) -> None:
+        if periods != self._planned:
+            self._planned, self._state["plan"] = _merged(periods), 0
+            vars(self).pop("_address", None)
+
+    def excuse(self, start: float, end: float) -> None:
+        """Add a period to those that are `planned`. A second time changes nothing."""
+        self.planned = (*self._planned, (start, end))
 
     @property
     def clock(self) -> float:
@@ -150,20 +194,32 @@ class Tracker:
         return closed
 
     def to_bytes(self) -> bytes:
-        """The version, then, compressed: the state, and the features to blame as JSON."""
-        blamed = json.dumps(list(self._blamed.items()), default=str) if self._blamed else "[]"
-        return bytes([VERSION]) + zlib.compress(self._state.tobytes() + blamed.encode(), 1)
+        """The version, then, compressed: the state, and as JSON the blame and the plan."""
+        stored, rest = self._state, ""
+        if self._blamed or self._planned:
+            stored, rest = (
+                stored.copy(),
+                json.dumps([[*self._blamed.items()], self._planned], default=str),
+            )
+            stored["plan"] = 0
+        return bytes([VERSION]) + zlib.compress(stored.tobytes() + rest.encode(), 1)
 
     @classmethod
     def from_bytes(cls, key: Any, data: bytes) -> Self:
         """The reverse of `to_bytes`. Raises ValueError if they are damaged."""
-        if data[:1] != bytes([VERSION]):
-            raise ValueError(f"this release reads only version {VERSION} of a monitor's state")
+        if data[:1] not in (b"\x02", bytes([VERSION])):
+            raise ValueError(
+                f"this release reads only versions 2 to {VERSION} of a monitor's state"
+            )
         tracker, inflater = cls.__new__(cls), zlib.decompressobj()
         try:
             body = inflater.decompress(data[1:], 1 << 20)
+            if data[0] < VERSION:
+                size = STATE.itemsize - _ADDED
+                body = body[:size] + bytes(_ADDED) + b"[%b, []]" % body[size:]
             tracker.key, tracker._state = key, np.frombuffer(bytearray(body), STATE, 1)
-            blamed = json.loads(body[STATE.itemsize :])
+            blamed, planned = json.loads(rest) if (rest := body[STATE.itemsize :]) else ((), ())
+            tracker._planned = _merged(planned)
             tracker._blamed = {number: _hashable(name) for number, name in blamed}
         except (zlib.error, ValueError, TypeError) as error:
             raise ValueError(f"the monitor's state is damaged: {error}") from error
@@ -174,9 +230,16 @@ class Tracker:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_address"}
 
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        body = bytearray(saved["_state"].tobytes().ljust(STATE.itemsize, b"\0"))
+        vars(self).update(saved, _state=np.frombuffer(body, STATE))
+
     @functools.cached_property
     def _address(self) -> int:
         self._state = np.require(self._state, requirements=["A", "W"])
+        if self._planned:
+            self._plan = np.array([*self._planned, (math.inf, math.inf)])
+            self._state["plan"] = self._plan.ctypes.data
         return self._state.ctypes.data
 
     def _note_blame(self, features: _Features) -> None:
@@ -249,6 +312,18 @@ def lone_alert(
     found = time, time, 1, severity, _finite(float(actual)), _finite(float(expected)), float(now)
     alert = Incident(key, _id(key, 0, time), Kind.SPIKE.value, feature, *found, True)
     return [alert, alert._replace(open=False)]
+
+
+def _merged(periods: Iterable[Period]) -> tuple[Period, ...]:
+    merged: list[Period] = []
+    for start, end in sorted((float(start), float(end)) for start, end in periods):
+        if not start <= end:
+            raise ValueError(f"a planned period must not end before it starts: {start} to {end}")
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        elif start < end:
+            merged.append((start, end))
+    return tuple(merged)
 
 
 def _id(key: Any, number: int, time: float) -> str:

@@ -107,7 +107,11 @@ def _tell(state: Record, trouble: Record, told: np.ndarray) -> None:
 
 @part
 def alert(state: Record, trouble: Record, time: float, told: np.ndarray) -> None:
-    if math.isnan(trouble.alert_at):
+    sized = trouble.kind not in (SILENCE, STUCK_VALUE)
+    small = sized and abs(trouble.actual - trouble.expected) < state.least_size
+    if small or trouble.end - trouble.start < state.least_length:
+        state.pending[int(trouble.number != state.troubles[0].number)] = trouble.number
+    elif math.isnan(trouble.alert_at):
         trouble.alert_at = time
         _tell(state, trouble, told)
 

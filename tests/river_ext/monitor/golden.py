@@ -12,7 +12,7 @@ from river_ext import Monitor, RobustLinearRegression
 from river_ext.monitor.tracker import VERSION
 from tests.river_ext.monitor.sensor import STEP, readings
 
-PATH = Path(__file__).parents[2] / "golden" / f"monitor_v{VERSION}.json"
+FOLDER = Path(__file__).parents[2] / "golden"
 SAVED_AT = 705
 
 
@@ -36,4 +36,4 @@ if __name__ == "__main__":
         "pickle": base64.b64encode(pickle.dumps(monitor, protocol=4)).decode(),
         "open": monitor.open_incidents,
     }
-    PATH.write_text(json.dumps(golden, indent=1) + "\n")
+    (FOLDER / f"monitor_v{VERSION}.json").write_text(json.dumps(golden, indent=1) + "\n")

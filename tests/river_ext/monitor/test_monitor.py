@@ -176,8 +176,9 @@ def test_its_snapshot_is_also_the_models_and_the_other_way_round():
 
 
 @pytest.mark.parametrize("form", ["snapshot", "pickle"])
-def test_a_saved_monitor_goes_on(form):
-    saved = json.loads(golden.PATH.read_text())
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_saved_monitor_goes_on(form, version):
+    saved = json.loads((golden.FOLDER / f"monitor_v{version}.json").read_text())
     read = {
         "snapshot": Monitor.from_dict,
         "pickle": lambda text: pickle.loads(base64.b64decode(text)),
@@ -197,7 +198,7 @@ def test_a_saved_monitor_goes_on(form):
 def _edited(field, value):
     state = Tracker()._state
     (state["troubles"] if field == "worst" else state)[field] = value
-    return b"\x02" + zlib.compress(state.tobytes() + b"[]")
+    return b"\x03" + zlib.compress(state.tobytes())
 
 
 @pytest.mark.parametrize(
@@ -205,12 +206,14 @@ def _edited(field, value):
     [
         b"",
         b"\x03",
+        b"\x04",
         Tracker().to_bytes()[:-3],
         b"\x02" + zlib.compress(b"[]"),
         _edited("values", -1),
         _edited("worst", 7),
+        _edited("plan", 8),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_damaged_snapshot_is_refused(state):
     snapshot = Monitor(RobustLinearRegression()).to_dict()
