@@ -88,6 +88,9 @@ def follow(state: State, row: Record, value: float) -> float:
     track.jump, track.followed, news = 0.0, False, 0.0
     if lasts:
         news = pending * (track.turbulence < row.limit)  # Those of one turbulent spell count once.
+        if news != 0:
+            track.records += abs(news) > tuning.RECORD * track.largest_jump
+            track.records *= abs(news) > track.largest_jump
         track.turbulence, track.witnesses = max(track.turbulence, abs(pending)), 0
     elif level == pending:
         level = 0.0

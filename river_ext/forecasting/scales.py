@@ -68,10 +68,11 @@ def _habit_window(state: State) -> int:
 def _note_jumps(state: State, window: int) -> None:
     """From the heap that has run longer: its second largest, and its least."""
     heap = state.heaps[2 * JUMPS + (state.run.rounds // (window // 2) + 1) % 2]
-    largest = second = 0.0
+    track, largest, second = state.track, 0.0, 0.0
     for size in heap:
         largest, second = max(largest, size), max(second, min(largest, size))
-    state.track.usual_jump, state.track.habit = 2 * second, min(2 * second, 4 * heap[0])
+    track.largest_jump, track.usual_jump = largest, 2 * second
+    track.habit = min(2 * second, 4 * heap[0]) * (track.records < tuning.WORSENING)
 
 
 @part(inline=True)
