@@ -1,4 +1,7 @@
 from hypothesis import settings
 
+from tests import memos
+
+memos.install()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
