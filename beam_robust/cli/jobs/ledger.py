@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.io.filesystems import FileSystems
 
+from beam_robust.blocks.arrow_blocks import batch_from_bytes, batch_to_bytes
 from beam_robust.cli.jobs import clock, lapses
 from beam_robust.cli.jobs.base import ONLY_KEY, Outputs, Past
 from beam_robust.cli.reading.request import Request
@@ -102,7 +103,7 @@ class _SiftFn(beam.DoFn):
         self._known: np.ndarray | None = None
 
     def process(self, shard: Any, outlook: Outlook) -> Iterator[Any]:
-        rows = pa.concat_batches([next(iter(pa.ipc.open_stream(data))) for data in shard[1]])
+        rows = pa.concat_batches(list(map(batch_from_bytes, shard[1])))
         request = self._request
         keys, times = _keys(rows, request), _micros(rows[request.time[0]])
         values = [name for name in (request.target, *request.features) if name is not None]
@@ -163,9 +164,7 @@ def _scatter(rows: pa.RecordBatch, request: Request, shards: int) -> Iterator[tu
     places = fingerprints(_keys(rows, request)[:, None], minutes) % np.uint64(shards)
     for shard in range(shards):
         if len(part := rows.take(np.flatnonzero(places == shard))):
-            with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.schema) as writer:
-                writer.write(part)
-            yield str(shard), sink.getvalue().to_pybytes()
+            yield str(shard), batch_to_bytes(part).to_pybytes()
 
 
 def _keys(rows: pa.RecordBatch, request: Request) -> np.ndarray:
