@@ -1,5 +1,6 @@
 """How far the input's times can be trusted. One mistyped year must not make all later rows late."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 _FEW = 8  # times that are taken for mistakes, whatever else the input holds
 _LOOKED_AT, _REMEMBERED = 4096, 256  # latest minutes that have rows
 _FAR = 10  # times as long as what follows
-_HOUR, _MONTH = 60, 30 * 24 * 60
+_HOUR, _DAY, _MONTH = 60, 24 * 60, 30 * 24 * 60
 
 
 def trusted_until(minutes: np.ndarray, counts: np.ndarray, clock: Mapping[str, Any]) -> int | None:
@@ -16,7 +17,7 @@ def trusted_until(minutes: np.ndarray, counts: np.ndarray, clock: Mapping[str, A
 
     They follow a gap that dwarfs the time which they cover. Many are doubted only beside more
     rows that go on from the earlier runs. A few with no others are doubted in one run, and trusted
-    if the next bears them out.
+    if the next bears them out. A leap from the past into the future is never trusted.
 
     Args:
         minutes: Those in which the input has rows, in order, with the `counts` of the rows.
@@ -27,7 +28,14 @@ def trusted_until(minutes: np.ndarray, counts: np.ndarray, clock: Mapping[str, A
     1430
     """
     earlier = clock.get("minutes", [])
-    times = np.union1d(np.array(earlier, np.int64), minutes)[-_LOOKED_AT:]
+    times = np.union1d(np.array(earlier, np.int64), minutes)
+    # A wrong zone is off by less than a day, and made-up rows run on with no leap.
+    past = int(times.searchsorted(time.time() / 60 + _DAY))
+    if 1 < past < len(times) and (not earlier or earlier[-1] < times[past]):
+        *steps, leap = np.diff(times[: past + 1])
+        if leap > max(_FAR * np.median(steps), _MONTH):
+            return int(times[past - 1])
+    times = times[-_LOOKED_AT:]
     gaps, half = np.diff(times), (len(times) - 1) // 2
     usual = np.sort(gaps[:half])[-3] if half >= _FEW else _MONTH
     after = np.arange(len(gaps), 0, -1)

@@ -1,5 +1,6 @@
 """Rows that are repeated, late, far ahead, blank or invalid, and days with none."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +89,18 @@ def test_rows_out_of_turn_are_judged_and_move_no_clock(line):
     assert sum("99999" in each.get("power", "") for each in table("outliers")) == 2
 
 
+@both
+def test_a_whole_file_from_the_future_blinds_no_key(line):
+    begin(line)
+    wrong = [row | {"time": row["time"].replace("2024", "2204")} for row in day(6)]
+    if line == LEARN:
+        save(wrong)
+        assert "in the future" in refusal(f"{line} --resume out")
+    else:
+        assert add(line, wrong).rows["late"] == 72
+    assert add(line, day(7)).rows["late"] == 0
+
+
 def test_with_no_key_a_lone_row_ahead_is_judged_in_the_first_run():
     rows = farm(turbines=["a"])
     save([*rows, rows[9] | {"time": "2025-01-01T00:00:00Z", "power": 99999}])
@@ -114,6 +127,10 @@ def test_which_times_are_trusted():
     daily = [[1440 * number] for number in range(30)]
     assert runs(*daily, [year], [year], [1440 * 30])[-3:] == [1, 1, 0]  # A typo and its retry.
     assert runs(*daily, [year], [year + 1440], [year + 2880])[-3:] == [1, 0, 0]
+    today = day + int(time.time() / 60) - 1440
+    assert runs(today, today + year, today + year + 1440, today + 1440) == [0, 144, 144, 0]
+    assert runs(today, *(today + 1440 * days for days in range(1, 60))) == [0] * 60  # Made up.
+    assert runs(today + year, today + year + 1440) == [0, 0]
     random = np.random.default_rng(0)
     arrivals = (random.exponential(30, 300).cumsum().astype(int) for _ in range(200))
     assert not any(runs(minutes)[0] for minutes in arrivals)
