@@ -3,11 +3,12 @@
     python -m pipelines.kafka_fleet --servers HOST:9092 --topic readings [Beam's options]
 
 A message is a JSON object: {"turbine": "T7", "at": 1767225600.5, "wind": 7.1, "temp": 4.0,
-"power": 812.0}. Each output goes to a topic of its own, such as `readings.incidents`, where a
-record that has an `alert_at` and is `open` is one to page on.
+"power": 812.0}. Each output goes to a topic of its own, such as `readings.notices`, which
+has what a person should be told. A URL in BEAM_ROBUST_NOTIFY is sent those too.
 """
 
 import argparse
+import os
 from datetime import datetime
 from typing import Any
 
@@ -15,7 +16,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.transforms.window import FixedWindows
 
-from beam_robust import ClusterWithOutliers, LearnPerKey
+from beam_robust import ClusterWithOutliers, LearnPerKey, SendNotices, ToNotices
 from beam_robust.streams import ReadJsonFromKafka, WriteJsonToKafka
 from river_ext import RobustLinearRegression
 
@@ -45,6 +46,11 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
             memory=args.memory,
         )
     )
+    notices = (fleet.incidents, fleet.open_alerts) | "Notices" >> ToNotices(
+        args.budget, target="power", allowed_lateness=args.lateness + args.max_delay + 1
+    )
+    for place, url in enumerate(os.environ.get("BEAM_ROBUST_NOTIFY", "").split()):
+        _ = notices | f"Notify {place}" >> SendNotices(url)
     counts = (
         fleet.predictions
         | "Status" >> beam.Map(lambda prediction: prediction.status)
@@ -61,12 +67,13 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
     outputs = {
         **fleet._asdict(),
         "invalid": (messages.invalid, fleet.invalid) | "AllInvalid" >> beam.Flatten(),
+        "notices": notices,
         "counts": counts,
         "centers": report.centers,
         "anomalies": report.outliers,
         "unclustered": report.invalid,
     }
-    del outputs["open_alerts"], outputs["forecasts"]  # This job has none.
+    del outputs["open_alerts"], outputs["forecasts"]  # No one reads these.
     unsent = [
         records | f"Write {name}" >> WriteJsonToKafka(args.servers, f"{args.topic}.{name}")
         for name, records in outputs.items()
@@ -85,6 +92,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--max-delay", type=float, default=10, help="seconds between updates")
     parser.add_argument("--snapshot-every", type=float, default=3600, help="seconds")
     parser.add_argument("--memory", type=int, default=2 * 10**9, help="bytes of keys a process")
+    parser.add_argument("--budget", type=float, default=3, help="notices a day")
     parser.add_argument("--window", type=int, default=3600, help="seconds in each report")
     args, beam_args = parser.parse_known_args(argv)
     with beam.Pipeline(options=PipelineOptions(beam_args, streaming=True)) as pipeline:

@@ -3,7 +3,7 @@
     python -m pipelines.sensor_fleet --input beam_robust/cli/data/nyc_weather.csv.gz --output out
 
 The input is CSV with the columns origin, time_hour, temp and wind_speed. Each output goes to a
-folder of its own, such as `out/incidents/`, as JSON Lines.
+folder of its own, such as `out/notices/`, as JSON Lines.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from apache_beam.io import fileio
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.transforms.window import TimestampedValue
 
-from beam_robust import LearnPerKey
+from beam_robust import LearnPerKey, ToNotices
 from beam_robust.streams import to_json
 from river_ext import RobustLinearRegression
 
@@ -59,7 +59,7 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
 
     outputs = {
         **fleet._asdict(),
-        "incidents": fleet.incidents,
+        "notices": (fleet.incidents, fleet.open_alerts) | ToNotices(target="wind_speed"),
         "models": fleet.models | "ModelRecord" >> beam.MapTuple(saved_model),
         "unparsed": unparsed | beam.MapTuple(lambda row, error: {"reason": error[1], "row": row}),
     }

@@ -39,6 +39,11 @@ pipeline:
           config: {curves: [wind], half_life: 1000}
         with_interval: true
 
+    - name: Notices
+      type: ToNotices
+      input: [Fleet.incidents, Fleet.open_alerts]
+      config: {target: power}
+
     - name: Daily
       type: WindowInto
       input: Readings
@@ -56,6 +61,7 @@ pipeline:
       ("Split.undated", "undated"),
       ("Fleet.predictions", "predictions"), ("Fleet.outliers", "outliers"),
       ("Fleet.invalid", "invalid"), ("Fleet.incidents", "incidents"), ("Fleet.models", "models"),
+      ("Notices", "notices"),
       ("Days.centers", "centers"), ("Days.outliers", "far_rows"), ("Days.invalid", "unclustered"),
     ] %}
     - name: Write {{ name }}
@@ -72,3 +78,4 @@ providers:
     transforms:
       LearnPerKey: beam_robust.integrations.yaml.learn_per_key
       ClusterWithOutliers: beam_robust.integrations.yaml.cluster_with_outliers
+      ToNotices: beam_robust.integrations.yaml.to_notices

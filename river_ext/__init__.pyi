@@ -12,6 +12,9 @@ from .monitor import ChannelIncident as ChannelIncident
 from .monitor import Incident as Incident
 from .monitor import Monitor as Monitor
 from .multiclass import RobustMulticlassClassifier as RobustMulticlassClassifier
+from .notices.notices import Notices as Notices
+from .notices.receiver import Receiver as Receiver
+from .notices.records import Notice as Notice
 from .pooling import PooledClassifier as PooledClassifier
 from .pooling import PooledRegressor as PooledRegressor
 from .verdict import ChannelVerdict as ChannelVerdict

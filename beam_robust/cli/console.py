@@ -1,6 +1,6 @@
 """What the command prints."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -20,7 +20,7 @@ _MEANINGS = {
     "invalid": "could not be used",
 }
 _MOST_REASONS = 5
-_MOST_INCIDENTS = 3
+_MOST_NOTICES = 5
 
 
 def show(*things: Any, stderr: bool = False) -> None:
@@ -35,8 +35,22 @@ def show_notes(notes: Iterable[str]) -> None:
         show(f"Note: {note}", stderr=True)
 
 
-def show_rows(summary: Mapping[str, Any]) -> None:
-    """Prints what became of the rows."""
+def show_results(summary: Mapping[str, Any], notices: Sequence[Mapping[str, Any]]) -> None:
+    """Prints the worst of the new notices, and then what became of the rows."""
+    new = sorted((each for each in notices if each["new"]), key=lambda each: -each["severity"])
+    ending = "." if not new else ":" if len(new) <= _MOST_NOTICES else ". The worst:"
+    show(f"{wording.counted(len(new), 'new notice')}{ending}")
+    for each in new[:_MOST_NOTICES]:
+        where = f"{wording.name(each['key'])!r}, " if summary["job"]["key"] else ""
+        show(f"  {where}{wording.moment(each['start'] // 1000)} UTC: {each['text']}")
+    if ended := [each["ended"] for each in notices if not each["new"]]:
+        show(f"Earlier notices: {ended.count(False):,} still open, {sum(ended):,} ended.")
+    routine = wording.counted(summary["incidents"] - summary["alerts"], "routine incident")
+    show(f"In all, {wording.counted(summary['alerts'], 'alert')} and {routine}.\n")
+    _show_rows(summary)
+
+
+def _show_rows(summary: Mapping[str, Any]) -> None:
     outcomes = dict(summary["rows"])
     read = outcomes.pop("read")
     table = Table(box=None, show_header=False)
@@ -48,17 +62,6 @@ def show_rows(summary: Mapping[str, Any]) -> None:
     for reason, count in list(summary["invalid_reasons"].items())[:_MOST_REASONS]:
         table.add_row("", "", f"{count:,}: {reason}", style="yellow")
     show(table)
-
-
-def show_incidents(incidents: Mapping[str, Any], summary: Mapping[str, Any]) -> None:
-    """Prints the worst few alerts."""
-    alerts = incidents["listed"][: min(_MOST_INCIDENTS, incidents["n_alerts"])]
-    routine = wording.counted(incidents["count"] - incidents["n_alerts"], "routine incident")
-    ending = ". The worst:" if alerts else "."
-    show(f"\n{wording.counted(incidents['n_alerts'], 'alert')} and {routine}{ending}")
-    for alert in alerts:
-        where = f"{alert['key'][:60]!r}, " if summary["job"]["key"] else ""
-        show(f"  {where}{wording.moment(alert['start'])} UTC: {alert['sentence']}")
 
 
 def show_report_path(folder: str) -> None:

@@ -104,8 +104,7 @@ def run_demo(*, output: str, file_format: str, overwrite: bool, beam_args: Seque
 
 
 def _show_run(run: Finished, folder: str) -> None:
-    console.show_rows(run.summary)
-    console.show_incidents(run.incidents, run.summary)
+    console.show_results(run.summary, run.notices)
     console.show_report_path(folder)
     note_told(folder)
 

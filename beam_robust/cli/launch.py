@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import filterfalse
 from typing import Any
 
 import click
@@ -15,6 +16,7 @@ from click.core import ParameterSource
 from beam_robust.cli import console, wording
 from beam_robust.cli.jobs import resume, series
 from beam_robust.cli.jobs.base import Job
+from beam_robust.cli.jobs.notices import Paging
 from beam_robust.cli.jobs.run import Run
 from beam_robust.cli.parameters import LAGS_ALONE
 from beam_robust.cli.reading import times
@@ -136,6 +138,8 @@ def _job(kind: Any, options: dict[str, Any]) -> Any:
 
 
 def _launch(job: Job, options: dict[str, Any]) -> None:
+    if options["notify"]:
+        _refuse_stray_urls(options["inputs"])
     run = Run(
         job=job,
         request=request_from(options),
@@ -145,6 +149,7 @@ def _launch(job: Job, options: dict[str, Any]) -> None:
         earlier=options.get("earlier"),
         overwrite=options["overwrite"],
         keep=options.get("keep"),
+        paging=Paging.of(options["budget"], options["notify"]),
         given=options,
     )
     console.show_notes(options["notes"])
@@ -157,12 +162,21 @@ def _launch(job: Job, options: dict[str, Any]) -> None:
         return
     with run.batch(stream or options["inputs"]) as finished:
         pass
-    console.show_rows(finished.summary)
-    console.show_incidents(finished.incidents, finished.summary)
+    console.show_results(finished.summary, finished.notices)
     console.show_report_path(run.output)
     note_told(run.output)
     if options["fail_on_alert"] and (finished.summary["new_alerts"] or finished.summary["empty"]):
         raise SystemExit(ALERT_STATUS)
+
+
+def _refuse_stray_urls(inputs: Sequence[str]) -> None:
+    """A second URL after one --notify is taken for an INPUT, whose errors would quote it."""
+    for path in filterfalse(is_stream, inputs):
+        try:
+            FileSystems.get_filesystem(path)
+        except ValueError:
+            problem = "An INPUT is on no file system that Beam has. Give each URL its own --notify."
+            raise click.UsageError(problem) from None
 
 
 def _instant(option: str, text: str | None, timezone: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Both transforms for Beam YAML: rows with a schema in, named outputs with schemas out.
+"""The transforms for Beam YAML: rows with a schema in, named outputs with schemas out.
 
 providers:
   - type: python
@@ -6,12 +6,15 @@ providers:
     transforms:
       LearnPerKey: beam_robust.integrations.yaml.learn_per_key
       ClusterWithOutliers: beam_robust.integrations.yaml.cluster_with_outliers
+      ToNotices: beam_robust.integrations.yaml.to_notices
+      SendNotices: beam_robust.integrations.yaml.send_notices
 """
 
 # Beam's schemas understand Optional[T], but not `T | None`.
 # ruff: noqa: UP045
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Optional
@@ -23,11 +26,12 @@ import beam_robust
 import river_ext
 from beam_robust.incidents import TAGS
 from beam_robust.rows import Invalid
+from river_ext.notices.receiver import VARIABLE
 
 from .saved_models import read_snapshots
 from .schemas import input_type, record_fields, with_schema
 
-__all__ = ["cluster_with_outliers", "learn_per_key"]
+__all__ = ["cluster_with_outliers", "learn_per_key", "send_notices", "to_notices"]
 
 _ONLY_KEY = "all"
 _MODELS = (
@@ -42,6 +46,7 @@ _ROW = {"key": _Text, "event_time": _Text}
 _SAVED = {"key": str, "snapshot": str}
 _FORECAST = record_fields(beam_robust.Forecast)
 _INCIDENT = record_fields(river_ext.Incident)
+_NOTICE = record_fields(river_ext.Notice)
 _INVOLVED: Any = RowTypeConstraint.from_fields(
     [("channel", str), ("actual", float), ("expected", float)]
 )
@@ -152,6 +157,31 @@ def cluster_with_outliers(
         invalid=(invalid, _ROW | {"reason": str} | row),
         **_incidents(found),
     )
+
+
+@beam.ptransform_fn
+def to_notices(incidents: beam.PCollection, **options: Any) -> beam.PCollection:
+    """Turns `incidents` and `open_alerts`, given as one list of inputs, into notices.
+
+    Args:
+        **options: Those of `ToNotices`, such as `budget` and `target`, with durations in seconds.
+    """
+    return with_schema(incidents | beam_robust.ToNotices(**options), "notices", _NOTICE)
+
+
+@beam.ptransform_fn
+def send_notices(notices: beam.PCollection, *, variable: str = VARIABLE) -> beam.PCollection:
+    """Sends each notice to a URL. The output has those that are unsent when the input ends.
+
+    Args:
+        variable: The environment variable that holds the URL where the job is launched. Beam shows
+            and logs a YAML job's text, so the URL itself has no place in it.
+    """
+    if not os.environ.get(variable):
+        shown = variable if variable.isidentifier() else "that `variable` names"
+        raise ValueError(f"put the URL in the environment variable {shown}")
+    unsent = notices | beam_robust.SendNotices(os.environ[variable])
+    return with_schema(unsent | beam.Map(lambda each: river_ext.Notice(**each)), "unsent", _NOTICE)
 
 
 def _incidents(found: Any, **more: Any) -> dict[str, Any]:

@@ -78,6 +78,20 @@ alerting = _together(
         help="2 gives more alerts, and 0.5 fewer.  [default: 1]",
     ),
     click.option(
+        "--budget",
+        type=click.FloatRange(0.1, 1e6),
+        metavar="N",
+        help="About how many notices a day to tell, of a fleet with more alerts.  [default: 3]",
+    ),
+    click.option(
+        "--notify",
+        metavar="URL",
+        multiple=True,
+        envvar="BEAM_ROBUST_NOTIFY",
+        show_envvar=True,
+        help="Send each notice here: https://, slack://, pagerduty:// or mailtos://. Repeatable.",
+    ),
+    click.option(
         "--fail-on-alert",
         is_flag=True,
         help="Exit with status 3 on a new alert, or if no row came.",

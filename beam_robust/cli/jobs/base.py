@@ -50,6 +50,7 @@ class Results(NamedTuple):
         told: Its batches of incidents.
         report_tables: What the report is made from. These may be among the outputs.
         reports_invalid: Whether it also takes the invalid rows, the reader's included.
+        alerts: The transform's own `incidents` and `open_alerts`, for a live run's notices.
     """
 
     outputs: Outputs
@@ -58,6 +59,7 @@ class Results(NamedTuple):
     report_tables: Outputs
     reports_invalid: bool = False
     tallies: Sequence[beam.PCollection] = ()
+    alerts: Sequence[beam.PCollection] = ()
 
 
 class Job(Protocol):

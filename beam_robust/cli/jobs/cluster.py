@@ -127,6 +127,7 @@ class Cluster:
             found["incidents"],
             [centers, (assignments, found["assignments"]), *outputs[: bool(self.resume)]],
             tallies=tallies,
+            alerts=[found[tag] for tag in ("incidents", "open_alerts") if tag in found],
         )
 
     def restate(self, draft: Draft, tables: Mapping[str, Sequence[str]]) -> None:

@@ -86,7 +86,7 @@ class Draft:
             seen.append({"until": now or 0, "spans": outlook["spans"], "files": list(files)})
         self._ledger = {"seen": seen, "forgotten": forgotten, "clock": outlook["clock"]}
 
-    def publish(self, schemas: Mapping[str, tuple[pa.Schema, str]], *, untold: bool) -> None:
+    def publish(self, schemas: Mapping[str, tuple[pa.Schema, str]], **news: Any) -> None:
         """A table with no rows gets a file of its columns, in its format, until it has some."""
         names = [*self._latest, *(name for run in self._runs for name in run["files"])]
         for table in schemas.keys() - {name.partition("/")[0] for name in names}:
@@ -94,7 +94,7 @@ class Draft:
             name = self._folder.part(table, 0, file_format)
             self.put(name, encode(schema.empty_table(), file_format))
         folder = self._folder.held.folder
-        manifest = Manifest(folder, "", self._runs, self._latest, self._ledger, untold=untold)
+        manifest = Manifest(folder, "", self._runs, self._latest, self._ledger, **news)
         kept = set(manifest.files)
         self._folder.publish(manifest, {n: p for n, p in self._staged.items() if n in kept})
 

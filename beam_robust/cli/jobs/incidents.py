@@ -13,25 +13,24 @@ import pyarrow.compute as pc
 from beam_robust import incidents
 from beam_robust.cli.jobs.resume import snapshots
 from beam_robust.cli.reading.request import Request
+from beam_robust.cli.reading.times import INSTANT
 from beam_robust.cli.writing.formats import read_table
 from beam_robust.cli.writing.parts import Output
 from river_ext import Incident
-from river_ext.monitor.incident import with_channels
+from river_ext.monitor.incident import Update, with_channels
 from river_ext.monitor.monitor import from_entry
 
 Record = dict[str, Any]  # Its times are microseconds.
 
 TOLD = Output("told", pa.schema({"key": pa.string(), **incidents.FIELDS}))
 SCHEMA = TOLD.schema.append(pa.field("new_alert", pa.bool_()))
-_TIMES = ("start", "end", "alert_at")
-_AS_RECORDS = {field.name: pa.int64() if field.name in _TIMES else field.type for field in SCHEMA}
 
 
-def _as_notices(told: pa.Table) -> pa.Table:
+def _as_they_come(told: pa.Table) -> pa.Table:
     return told.append_column("new_alert", pc.and_(told["open"], told["alert_at"].is_valid()))
 
 
-OUTPUT = Output("incidents", SCHEMA, _as_notices)  # A live run writes each record as it comes.
+OUTPUT = Output("incidents", SCHEMA, _as_they_come)  # Only a live run needs the shape.
 
 
 def suited(output: Output, request: Request) -> Output:
@@ -40,14 +39,20 @@ def suited(output: Output, request: Request) -> Output:
     return replace(output, schema=schema) if request.channels else output
 
 
-def read(paths: Iterable[str], schema: pa.Schema = SCHEMA) -> list[Record]:
-    """The latest record of each incident in these files. An alert that came twice is new."""
-    kinds = pa.schema({name: _AS_RECORDS.get(name, pa.string()) for name in schema.names})
-    found = [each for path in paths for each in read_table(path, schema).cast(kinds).to_pylist()]
-    latest: dict[str, Record] = {}
+def read(paths: Iterable[str], schema: pa.Schema) -> list[Record]:
+    """All the records in these files."""
+    kinds = pa.schema(
+        {field.name: pa.int64() if field.type == INSTANT else field.type for field in schema}
+    )
+    return [each for path in paths for each in read_table(path, schema).cast(kinds).to_pylist()]
+
+
+def latest(found: Iterable[Record]) -> list[Record]:
+    """The last record of each incident. An alert that came twice is new."""
+    last: dict[str, Record] = {}
     for each in sorted(found, key=lambda each: (not each["open"], each["end"], each["rows"])):
-        latest[each["id"]] = {"new_alert": each["id"] in latest} | each
-    return list(latest.values())
+        last[each["id"]] = {"new_alert": each["id"] in last} | each
+    return list(last.values())
 
 
 def as_record(incident: Incident, has_channels: bool = False) -> Record:
@@ -72,8 +77,9 @@ def as_of(models: Collection[str], time: str) -> Iterator[Record]:
     for key, snapshot in snapshots(models):
         if snapshot.get("monitor"):
             tracker, _ = from_entry(snapshot["monitor"])
+            tracker.updates = True  # type: ignore[attr-defined]
             told = tracker.advance(seconds)
-            raised = {each.id for each in told if each.open}
+            raised = {each.id for each in told if each.open and not isinstance(each, Update)}
             for each in told + tracker.open_incidents():
                 record = as_record(each._replace(key=key), "channels" in snapshot)
                 yield record | {"new_alert": each.id in raised}

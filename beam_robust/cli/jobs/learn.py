@@ -172,7 +172,8 @@ class Learn:
             for_report.append(models)
             if self.curves and not request.classify and set(request.features) - {*plan.categories}:
                 for_report.append((_inputs(plan), batches))
-        return Results([*outputs, models], fleet.invalid, told, for_report, True)
+        alerts = fleet.incidents, fleet.open_alerts
+        return Results([*outputs, models], fleet.invalid, told, for_report, True, alerts=alerts)
 
     def restate(self, draft: Any, tables: Mapping[str, Sequence[str]]) -> None:
         pass

@@ -8,7 +8,7 @@ import apache_beam as beam
 from apache_beam.transforms import trigger
 from apache_beam.transforms.window import GlobalWindows
 
-from beam_robust.cli.jobs import incidents, ledger
+from beam_robust.cli.jobs import incidents, ledger, notices
 from beam_robust.cli.jobs.base import INVALID_OUTPUT, Job, Outputs, Past, Results, as_invalid
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.streams import Stream
@@ -58,14 +58,14 @@ def add_batch_job(
     return [
         *(output for output, _ in outputs),
         incidents.suited(incidents.OUTPUT, plan.request),
+        notices.OUTPUT,
     ], copies
 
 
 def add_live_job(
-    rows: Rows, job: Job, plan: Plan, past: Past, folder: str, file_format: str, stream: Stream
+    rows: Rows, results: Results, plan: Plan, folder: str, file_format: str, stream: Stream
 ) -> None:
     """Adds a file to each output that has news, every `stream.flush_every` seconds."""
-    results = job.expand(rows.valid, None, plan, past, stream.lateness)
     seconds = math.ceil(stream.flush_every)  # The trigger takes no fractions.
     told = incidents.suited(incidents.OUTPUT, plan.request), results.told
     for output, batches in [*_with_invalid(results, rows, plan), told]:

@@ -16,7 +16,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_robust.cli import console, notes, progress
 from beam_robust.cli.errors import NoRowsError, UserError
-from beam_robust.cli.jobs import incidents, lapses, ledger, resume
+from beam_robust.cli.jobs import incidents, lapses, ledger, notices, resume
 from beam_robust.cli.jobs.base import Job, Past
 from beam_robust.cli.jobs.history import Draft
 from beam_robust.cli.jobs.pipeline import add_batch_job, add_live_job
@@ -41,12 +41,12 @@ class Finished(NamedTuple):
 
     Attributes:
         summary: The content of `summary.json`.
-        incidents: Their `count`, `n_alerts`, and the `listed` ones.
+        notices: This run's rows of that table.
         tables: The report's tables, as local Parquet files.
     """
 
     summary: dict[str, Any]
-    incidents: Mapping[str, Any]
+    notices: list[incidents.Record]
     tables: dict[str, list[str]]
 
 
@@ -57,6 +57,7 @@ class Run:
     Attributes:
         earlier: The folder that it goes on from.
         keep: For how many seconds of the input's time the folder keeps results.
+        paging: The budget of notices, and where they are sent.
         given: The command's options, and its `notes` on them.
     """
 
@@ -68,6 +69,7 @@ class Run:
     earlier: Manifest | None = None
     overwrite: bool = False
     keep: float | None = None
+    paging: notices.Paging = dataclasses.field(default_factory=notices.Paging)
     given: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @contextlib.contextmanager
@@ -98,29 +100,36 @@ class Run:
                     table: [files.local(path, scratch) for path in tally.paths(name)]
                     for table, name in copies.items()
                 }
-                found = self._incidents(past, tally, tables, draft)
-                if found:
-                    table = pa.Table.from_pylist(found, self._incident_schema)
-                    staged = folder.stage(encode(table, self.file_format), self.file_format)
-                    draft.add("incidents", [staged])
-                    copy = folder.stage(encode(table, "parquet"))
-                    tables["incidents"] = [files.local(copy, scratch)]
-                summary = self._summary(plan, tally, found, self.job.advice(tables))
+                found, steps = self._incidents(past, tally, tables, draft)
+                job = self._described(plan)
+                news = notices.follow(self.paging, job, past, found, steps, tally.outlook, draft)
+                for name, records, schema in (
+                    ("incidents", found, self._incident_schema),
+                    ("notices", news.rows, notices.OUTPUT.schema),
+                ):
+                    if len(table := pa.Table.from_pylist(records, schema)):
+                        staged = folder.stage(encode(table, self.file_format), self.file_format)
+                        draft.add(name, [staged])
+                        copy = folder.stage(encode(table, "parquet"))
+                        tables[name] = [files.local(copy, scratch)]
+                summary = self._summary(plan, tally, found, self.job.advice(tables)) | news.counts
                 report = self.job.report(summary, tables)
             self.job.restate(draft, tables)
+            is_news = summary["new_alerts"] + summary["new_notices"] > 0
             is_retry = 0 < tally.rows["repeated"] == tally.rows["read"] and folder.adds
             # The report of the run that first had these rows says more.
-            if not is_retry or (summary["new_alerts"] and not past.earlier.untold):
+            if not is_retry or (is_news and not past.earlier.untold):
                 draft.put(REPORT, report.html.encode(errors="replace"))
             draft.put(SUMMARY, (json.dumps(summary, indent=2) + "\n").encode())
             if tally.outlook:
                 prints = tally.paths(ledger.PRINTS.name)
                 draft.note(tally.outlook, prints, past.forgotten, self.keep)
-            yield Finished(summary, report.incidents, tables)
+            yield Finished(summary, news.rows, tables)
             schemas = {
                 each.name: (each.schema, each.format or self.file_format) for each in outputs
             }
-            draft.publish(schemas, untold=summary["new_alerts"] > 0)
+            draft.publish(schemas, untold=is_news, owed=news.owed)
+            console.show_notes(self.paging.deliver(self.output))
 
     def live(self, stream: Stream) -> None:
         """Runs on a stream until it is stopped, adding files to the outputs as it goes."""
@@ -131,7 +140,10 @@ class Run:
                 raise UserError(f"{self.output} holds a finished run. Name another --output.")
         with self._pipeline() as pipeline:
             rows, past = stream.read(pipeline, plan), self.job.recall(self.earlier)
-            add_live_job(rows, self.job, plan, past, self.output, self.file_format, stream)
+            results = self.job.expand(rows.valid, None, plan, past, stream.lateness)
+            told = self.paging.live(results.alerts, self._described(plan), stream.lateness)
+            results.outputs.append((notices.OUTPUT, told))
+            add_live_job(rows, results, plan, self.output, self.file_format, stream)
 
     @property
     def _incident_schema(self) -> pa.Schema:
@@ -163,12 +175,14 @@ class Run:
 
     def _incidents(
         self, past: Past, tally: Tally, tables: dict[str, list[str]], draft: Draft
-    ) -> list[incidents.Record]:
-        """This run's. Also enters in the draft what becomes of the earlier run's."""
+    ) -> tuple[list[incidents.Record], list[incidents.Record]]:
+        """This run's, and all their records on the way. The draft gets the earlier run's."""
         earlier, schema = past.earlier, incidents.suited(incidents.TOLD, self.request).schema
-        told = incidents.read(tables.pop("told"), schema)
+        steps = incidents.read(tables.pop("told"), schema)
+        told = incidents.latest(steps)
         if as_of := self.job.settings().get("as_of"):
-            told += incidents.as_of(tally.paths("models"), as_of)
+            later = list(incidents.as_of(tally.paths("models"), as_of))
+            told, steps = told + later, steps + later
         moved: dict[str, float] = dict.fromkeys(past.reset, math.inf)
         if tally.outlook:
             followed = lapses.Lapses(earlier, past.reset)
@@ -177,27 +191,13 @@ class Run:
             draft.put(LAPSES, json.dumps(followed.state).encode())
         paths = map(earlier.path, earlier.last("incidents"))
         before = incidents.read(filter(FileSystems.exists, paths), self._incident_schema)
-        found, left = incidents.reconcile(told, before, moved, earlier.untold)
+        found, left = incidents.reconcile(told, incidents.latest(before), moved, earlier.untold)
         draft.restate("incidents", pa.Table.from_pylist(left, self._incident_schema))
-        return found
+        return found, steps
 
-    def _summary(
-        self, plan: Plan, tally: Tally, found: list[incidents.Record], advice: list[str]
-    ) -> dict[str, Any]:
-        request, new = plan.request, tally.rows["read"]
-        rows = {name: tally.rows[name] for name in self.job.outcomes}
-        reasons = dict(tally.reasons.most_common(_MOST_REASONS))
-        if (read := new + tally.rows["reread"]) != sum(rows.values()):
-            raise UserError(
-                f"{read:,} rows were read, but {sum(rows.values()):,} came out. "
-                "The runner lost or repeated rows, so nothing was saved."
-            )
-        if new == 0 and self.earlier is None:
-            raise UserError("The input has no rows.")
-        is_told = any(each["kind"] in lapses.KINDS and each["open"] for each in found)
-        if new == rows["invalid"] > 0 and not is_told:
-            causes = "".join(f"\n  {n:,}: {reason}" for reason, n in list(reasons.items())[:5])
-            raise UserError(f"None of the {new:,} rows can be used.{causes}")
+    def _described(self, plan: Plan) -> dict[str, Any]:
+        """The summary's `job`."""
+        request = plan.request
         job: dict[str, Any] = {
             "inputs": [source.name for source in plan.sources],
             "key": request.key,
@@ -214,13 +214,32 @@ class Run:
             }
         if request.sensors:
             job |= {"keys": list(request.keys), "sensors": list(request.sensors)}
+        return job | self.job.settings()
+
+    def _summary(
+        self, plan: Plan, tally: Tally, found: list[incidents.Record], advice: list[str]
+    ) -> dict[str, Any]:
+        new = tally.rows["read"]
+        rows = {name: tally.rows[name] for name in self.job.outcomes}
+        reasons = dict(tally.reasons.most_common(_MOST_REASONS))
+        if (read := new + tally.rows["reread"]) != sum(rows.values()):
+            raise UserError(
+                f"{read:,} rows were read, but {sum(rows.values()):,} came out. "
+                "The runner lost or repeated rows, so nothing was saved."
+            )
+        if new == 0 and self.earlier is None:
+            raise UserError("The input has no rows.")
+        is_told = any(each["kind"] in lapses.KINDS and each["open"] for each in found)
+        if new == rows["invalid"] > 0 and not is_told:
+            causes = "".join(f"\n  {n:,}: {reason}" for reason, n in list(reasons.items())[:5])
+            raise UserError(f"None of the {new:,} rows can be used.{causes}")
         remarks = [*notes.with_counts(tally.notes), *advice, *["No row came."] * (new == 0)]
         console.show_notes(remarks)
         return {
             "version": VERSION,
             "command": self.job.command,
             "format": self.file_format,
-            "job": job | self.job.settings(),
+            "job": self._described(plan),
             "reading": resume.to_remember(self.given, plan, self.earlier),
             "rows": {"read": read, **rows},
             "repeated": tally.rows["repeated"],

@@ -21,6 +21,7 @@ def cluster_report(
     assignments: Paths,
     incidents: Paths = (),
     state: Paths = (),
+    notices: Paths = (),
 ) -> Report:
     """Make the page for a `cluster` run.
 

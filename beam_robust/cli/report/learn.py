@@ -27,6 +27,7 @@ def learn_report(
     inputs: Paths = (),
     forecasts: Paths = (),
     channels: Paths = (),
+    notices: Paths = (),
 ) -> Report:
     """Make the page for a `learn` run.
 

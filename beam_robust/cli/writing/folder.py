@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from beam_robust.cli.errors import UserError
 from beam_robust.cli.reading.files import files_in, is_local, write_bytes
-from beam_robust.cli.writing.manifest import LAPSES, REPORT, STATE, SUMMARY, Manifest
+from beam_robust.cli.writing.manifest import LAPSES, REPORT, STATE, STORMS, SUMMARY, Manifest
 
 
 @dataclasses.dataclass
@@ -55,7 +55,8 @@ class OutputFolder:
     def check(self, tables: Sequence[str], inputs: Sequence[str]) -> None:
         """Refuses to go on if writing these tables might cost the user a file."""
         held, ours = self.held, set(self.held.files)
-        names = [name for name in (SUMMARY, REPORT, LAPSES) if FileSystems.exists(held.place(name))]
+        fixed = SUMMARY, REPORT, LAPSES, STORMS
+        names = [name for name in fixed if FileSystems.exists(held.place(name))]
         for table in tables:
             paths = files_in(held.place(table), self._stem(table).partition("/")[2])
             names += [f"{table}/{FileSystems.split(path)[1]}" for path in paths]

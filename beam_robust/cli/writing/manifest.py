@@ -15,9 +15,12 @@ from beam_robust.cli.reading.files import files_in, read_bytes, write_bytes
 
 VERSION = 3
 MANIFEST, SUMMARY, REPORT = "manifest.json", "summary.json", "report.html"
-LAPSES = "ledger/lapses.json"
+LAPSES, STORMS = "ledger/lapses.json", "ledger/storms.json"
 STATE = ("models", "state", "unfinished")  # Each run replaces these, and adds to the others.
-_RESULTS = ("predictions", "outliers", "late", "invalid", "centers", "incidents", "forecasts")
+_RESULTS = (
+    *("predictions", "outliers", "late", "invalid", "centers", "forecasts"),
+    *("incidents", "notices"),
+)
 # How a run on files named its parts before there was a manifest, and how a live run does.
 _NUMBERED, _STAMPED = r"part-(\d{5})\.\w+", r"part-\d{8}T\d{6}-\w{12}\.\w+"
 _WITHIN_FOLDER = re.compile(r"(\.?\w[\w.-]*/)*\w[\w.-]*")
@@ -36,6 +39,7 @@ class Manifest:
         pending: For each file that may not be in its place yet, where it waits. None for one that
             may not be deleted yet.
         untold: Whether the run may have been killed before it could tell of its alerts.
+        owed: For each URL of `--notify`, by its place, the notices that it has not taken.
     """
 
     folder: str
@@ -45,6 +49,7 @@ class Manifest:
     ledger: dict[str, Any] = field(default_factory=dict)
     pending: dict[str, str | None] = field(default_factory=dict)
     untold: bool = False
+    owed: list[list[dict[str, Any]]] = field(default_factory=list)
 
     @classmethod
     def load(cls, folder: str) -> Self:

@@ -49,7 +49,7 @@ def test_a_folder_of_version_2_goes_on(rows):
     assert (alert["open"], outputs.rows["warming"]) == ("false", 0)
     saved = json.loads((GOLDEN / "summary.json").read_text())
     assert (saved["version"], outputs.summary["version"]) == (2, 3)
-    assert outputs.summary.keys() == {*saved, "repeated", "empty"}
+    assert outputs.summary.keys() == {*saved, "repeated", "empty", "notices", "new_notices"}
 
 
 def test_the_clock_is_saved_and_an_empty_input_moves_it_only_if_told(rows):

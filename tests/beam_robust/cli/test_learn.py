@@ -37,7 +37,7 @@ def test_shuffled_rows_are_predicted_as_by_a_sorted_loop(rows, file_format):
     [outlier] = outputs["outliers"]
     assert rows[int(outlier["line"]) - 2].items() >= SPIKE.items()
     assert float(outlier.get("row", outlier)["power"]) == 9999
-    assert "'007', 2024-01-05 04:00 UTC: power jumped to 9,999 where" in outputs.printed
+    assert "'007', 2024-01-05 04:00 UTC: power jumped to 9999 where" in outputs.printed
 
 
 def test_files_of_every_kind_are_one_input(rows):

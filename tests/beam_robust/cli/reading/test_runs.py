@@ -26,7 +26,7 @@ def test_a_column_for_each_sensor_goes_on_from_day_to_day(wide):
     save(wide)
     whole = run(line, "whole")
     assert whole.read == 2 * len(wide)
-    assert "'007', 2024-01-05 04:00 UTC: The value jumped to 9,999" in whole.printed
+    assert "'007', 2024-01-05 04:00 UTC: The value jumped to 9999" in whole.printed
     save(wide[:60])
     run(line)
     Path("farm.csv").write_text("")

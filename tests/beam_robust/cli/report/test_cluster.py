@@ -15,7 +15,7 @@ def test_the_page_opens_on_its_alerts_in_plain_sentences(tmp_path):
     page = cluster_page(tmp_path, outliers=OUTLIERS, incidents=INCIDENTS)
     assert page.alerts == [
         ["stuck value a · 2024-01-01 22:00", "y was stuck at -999 for 4 hours (5 rows)."],
-        ["spike a · 2024-01-01 05:00", "y jumped to 1,000,000 where 10 was expected."],
+        ["spike a · 2024-01-01 05:00", "y jumped to 1000000 where 10 was expected."],
     ]
     assert [row[:3] for row in page.table("incidents")] == [["burst", "a", "2024-01-02 16:00"]]
     assert page.table("keys") == [["a", "3", "72", "9", "12.50%"]]

@@ -38,7 +38,7 @@ def test_alerts_come_first_and_routine_incidents_last(tmp_path):
             "power has been at a higher level for 6 days (140 rows): "
             "at worst 50 where 10.5 was expected.",
         ],
-        ["spike spiky · 2024-01-01 05:00", "power jumped to 1,048 where 10.5 was expected."],
+        ["spike spiky · 2024-01-01 05:00", "power jumped to 1048 where 10.5 was expected."],
     ]
     assert [row[3] for row in page.table("incidents")] == [
         "wind was far from its usual values for 2 hours (3 rows).",

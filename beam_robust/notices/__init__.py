@@ -1,0 +1,1 @@
+"""`ToNotices`, a machine around `river_ext.notices`, and the sink `SendNotices`."""
