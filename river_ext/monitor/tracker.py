@@ -198,7 +198,7 @@ class Tracker:
         stored, rest = self._state, ""
         if self._blamed or self._planned:
             stored, rest = (
-                stored.copy(),
+                np.frombuffer(bytearray(stored.tobytes()), STATE),  # copy() skips the padding.
                 json.dumps([[*self._blamed.items()], self._planned], default=str),
             )
             stored["plan"] = 0
