@@ -8,6 +8,7 @@ import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 
 from river_ext.monitor import Incident, Tracker
+from river_ext.monitor.incident import Update
 
 from .keyed.machine import EARLIEST, LIVE, NEVER, Step
 from .rows import EVENT_TIME
@@ -36,14 +37,23 @@ def emit(
 ) -> None:
     """Put out incidents whose times are Unix seconds. Each is stamped with its end, if not later.
 
-    An alert that is `still_open` has been told, and must not page anyone again.
+    An `Update`, or an alert that is `still_open`, has been told, and must not page anyone again.
     """
+    told, still_open = without_updates(told, still_open)
     step.counts["alerts"] += sum(each.open for each in told)
     routine = [each for each in still_open if each.alert_at is None]
     alerts = [each for each in still_open if each.alert_at is not None]
     for tag, found in zip(TAGS, ([*told, *routine], alerts), strict=True):
         if found:
             step.emit(tag, _timed(found, columnar))
+
+
+def without_updates(
+    told: Sequence[Incident], still_open: Sequence[Incident]
+) -> tuple[list[Incident], list[Incident]]:
+    """The two lists, with each `Update` moved to the second."""
+    grown = [each for each in told if isinstance(each, Update)]
+    return [each for each in told if not isinstance(each, Update)], [*grown, *still_open]
 
 
 def moments(seconds: Any) -> np.ndarray:

@@ -15,8 +15,10 @@ from .multiclass import RobustMulticlassClassifier as RobustMulticlassClassifier
 from .notices.notices import Notices as Notices
 from .notices.receiver import Receiver as Receiver
 from .notices.records import Notice as Notice
+from .peers import Peers as Peers
 from .pooling import PooledClassifier as PooledClassifier
 from .pooling import PooledRegressor as PooledRegressor
+from .rules import Rule as Rule
 from .verdict import ChannelVerdict as ChannelVerdict
 from .verdict import Involved as Involved
 from .verdict import Status as Status

@@ -17,6 +17,7 @@ NATIVE = {
     "RobustChannels": "channels",
     "Deviation": "pooling",
     "SharedModel": "pooling",
+    "Peers": "peers",
 }
 _MODULES = NATIVE | {"PooledClassifier": "pooling", "PooledRegressor": "pooling"}
 

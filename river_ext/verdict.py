@@ -17,6 +17,7 @@ class Status(StrEnum):
     UNLABELLED = "unlabelled"
     INVALID = "invalid"
     PASSED = "passed"  # Sound, and not learned because a monitor has stopped the learning.
+    PLANNED = "planned"  # In a period of planned work: predicted, and neither judged nor learned.
 
 
 class Reason(StrEnum):

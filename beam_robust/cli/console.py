@@ -13,6 +13,7 @@ _MEANINGS = {
     "passed": "sound, and judged without being learned",
     "warming": "the first rows of each model",
     "filtered": "outliers, kept from the model",
+    "planned": "in planned work, so only predicted",
     "unlabelled": "no target, so only predicted",
     "late": "read before, or out of turn: not learned",
     "clustered": "in a cluster",

@@ -16,13 +16,14 @@ from beam_robust.cli.jobs.resume import earlier_job
 from beam_robust.cli.report.sentences import sentence
 from beam_robust.cli.wording import counted, number
 from beam_robust.cli.writing.manifest import Manifest
+from beam_robust.fleet.models import Keyed
 from beam_robust.fleet.pooling import shared_key
 from beam_robust.integrations.saved_models import Saved, latest_models, read_snapshots
-from river_ext import Incident, RobustChannels, RobustMulticlassClassifier
+from river_ext import Incident, Peers, RobustChannels, RobustMulticlassClassifier
 from river_ext.linear import effects
 from river_ext.linear.times import DAY
 from river_ext.monitor.judging import is_forecaster
-from river_ext.monitor.monitor import from_entry
+from river_ext.monitor.monitor import from_entry, limits_of
 from river_ext.pooling import Deviation, SharedModel
 from river_ext.pooling.estimators import pooled_from
 
@@ -47,6 +48,8 @@ def show_models(folder: str, wanted: Sequence[str]) -> None:
         show(f"{key!r} has seen {counted(model.n_seen, 'row')}.")
         if isinstance(model, Deviation):
             _describe_deviation(model, latest.get(shared_key(None)))
+        elif isinstance(model, Peers):
+            show("It keeps the common scale of a group of peers, for each key's feature (peers).")
         elif isinstance(model, RobustChannels):
             widths = ([str(name), number(width)] for name, width in model.widths.items())
             _table(
@@ -126,8 +129,9 @@ def _describe_deviation(deviation: Deviation, shared: Saved | None) -> None:
 
 
 def _open_incidents(saved: Saved) -> list[Incident]:
-    entry = saved.snapshot.get("monitor")
-    return [] if entry is None else from_entry(entry)[0].open_incidents()
+    if (entry := saved.snapshot.get("monitor")) is None:
+        return []
+    return Keyed(saved.model, from_entry(entry)[0], limits_of(entry)).open_incidents()
 
 
 def _describe_incidents(

@@ -14,7 +14,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from click.core import ParameterSource
 
 from beam_robust.cli import console, wording
-from beam_robust.cli.jobs import resume, series
+from beam_robust.cli.jobs import resume, rules, series
 from beam_robust.cli.jobs.base import Job
 from beam_robust.cli.jobs.notices import Paging
 from beam_robust.cli.jobs.run import Run
@@ -26,7 +26,7 @@ from beam_robust.cli.writing.folder import note_told, real
 from beam_robust.cli.writing.manifest import Manifest
 
 ALERT_STATUS = 3  # 1 is a run that failed, and 2 a wrong option.
-_FOR_A_TARGET = ("target", "lags", "curves", "seasons", "categories", "classify", "pool")
+_FOR_A_TARGET = ("target", "lags", "curves", "seasons", "categories", "classify", "pool", "peers")
 _STREAM_OPTIONS = ("stop_after", "lateness", "flush_every", "log_append_time", "kafka_config")
 
 
@@ -38,12 +38,17 @@ def launch_learn(options: dict[str, Any]) -> None:
         options["classify"] = True
     if options["pool_by"] is not None:
         options["pool"] = True
+    if options["peers_by"] is not None:
+        options["peers"] = True
     if options["reset"] and options["resume"] is None:
         raise click.UsageError("--reset is for an earlier run; name it with --resume.")
     options = _with_channels(_completed(options, "learn"))
     for name in ("learn_until", "as_of"):
         options[name] = _instant(f"--{name.replace('_', '-')}", options[name], options["timezone"])
+    options |= rules.stated(options)
     job = _job(Learn, options := series.chosen(options))
+    if job.peers and (job.pool or options["classify"]):
+        raise click.UsageError("--peers is for a numeric target, and cannot go with --pool.")
     if job.learn_until and job.lags:
         raise click.UsageError(
             "--learn-until needs models with no --lags, which would follow wear."
@@ -53,12 +58,13 @@ def launch_learn(options: dict[str, Any]) -> None:
     if job.pool and job.lags:
         raise click.UsageError("--pool needs models with no --lags, which would mix the keys.")
     if not (options["features"] or job.channels) and options["lags"] is None:
-        no_lags = options["classify"] or job.learn_until or job.pool
+        no_lags = options["classify"] or job.learn_until or job.pool or job.peers
         job = dataclasses.replace(job, lags=0 if no_lags else LAGS_ALONE)
         if basis := wording.basis(job.settings()):
             note = f"With no --features or --lags, the target is predicted from {basis}."
             options["notes"].append(note)
-    if not (options["features"] or job.lags or job.seasons or job.forecaster or job.channels):
+    has_basis = job.lags or job.seasons or job.forecaster or job.channels or job.peers
+    if not (options["features"] or has_basis):
         others = "" if options["classify"] or job.pool else " or --lags"
         raise click.UsageError(
             f"There is nothing to predict from. Add --features{others}, or leave out --no-seasons."
@@ -78,7 +84,7 @@ def launch_predict(options: dict[str, Any]) -> None:
         raise click.UsageError(f"{options['output']} holds models. Name another --output.")
     if any(map(is_stream, options["inputs"])):
         raise click.UsageError("predict takes files. For a stream, use learn with --learn-until.")
-    options = series.chosen(options | {"learn_until": None})
+    options = series.chosen(options | {"learn_until": None} | rules.stated(options))
     follows = options["lags"] or options["forecaster"]
     job = _job(Predict, options | {"learn_until": None if follows else NEVER})
     if follows:

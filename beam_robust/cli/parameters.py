@@ -40,6 +40,11 @@ def duration(text: str) -> float:
     return seconds
 
 
+def least_length(text: str) -> float:
+    """A duration, or 0."""
+    return 0.0 if re.fullmatch(r"\s*0+\.?0*\s*[a-z]*\s*", text) else duration(text)
+
+
 def horizon(text: str) -> int | float:
     """A count of rows, or a duration's seconds as a float."""
     if not text.strip().isdecimal():
@@ -139,7 +144,7 @@ class BeamCommand(click.Command):
             name
             for parameter in self.get_params(ctx)
             for name in parameter.opts
-            if parameter.metavar == "DIR"
+            if parameter.metavar in ("DIR", "FILE")
         }
         # A runner in Java has options that Python does not know, and Beam hands those on.
         names_runner = any(arg.partition("=")[0] == "--runner" for arg in args)

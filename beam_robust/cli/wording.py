@@ -19,8 +19,9 @@ def basis(job: Mapping[str, Any]) -> str:
     if job.get("forecaster"):
         return "its own past"
     lags = [counted(job["lags"], "earlier value")] if job.get("lags") else []
+    peers = ["its peers"] if job.get("peers") else []
     seasons = ["the time of day and week"] if job.get("seasons") else []
-    return ", ".join([*job.get("features", ()), *lags, *seasons])
+    return ", ".join([*job.get("features", ()), *peers, *lags, *seasons])
 
 
 def percent(part: float | None, whole: float = 1) -> str:

@@ -5,6 +5,7 @@ import numpy as np
 from river_ext.linear.encoding import numbers
 from river_ext.monitor.feeding import blamed
 from river_ext.monitor.tracker import lone_alert
+from river_ext.rules import Rulebook
 
 from ..blocks.block import Block
 from ..keyed.machine import Step
@@ -18,12 +19,19 @@ _GROSS = 10.0
 _QUIET = 3_600_000_000  # A key's late rows within this time of each other raise one alert.
 
 
+def is_new(table: Table, block: Block, places: np.ndarray, options: Options) -> np.ndarray:
+    """The run before has told of the rows that it had."""
+    had = table["resumed"][places]
+    return block.times > (had if options.new_after is None else had.clip(max=options.new_after))
+
+
 def tell(
     table: Table,
     block: Block,
     places: np.ndarray,
     columns: outlet.Columns,
     slack: np.ndarray,
+    book: Rulebook,
     step: Step,
     options: Options,
 ) -> None:
@@ -38,13 +46,12 @@ def tell(
     expected = numbers(columns["prediction"])
     with np.errstate(invalid="ignore"):
         gross = (columns["score"] > _GROSS) & ~(abs(actual - expected) < slack)
-    # The run before has told of those that it had.
-    had = table["resumed"][places]
-    gross &= block.times > (had if options.new_after is None else had.clip(max=options.new_after))
+    gross &= is_new(table, block, places, options)
     outlet.emit(Outlier, *outlet.where(gross, block, columns), step, options)
     for row in np.flatnonzero(gross & options.monitor).tolist():
         place, moment = places[row], int(block.times[row])
-        if abs(moment - int(table["warned"][place])) > _QUIET:
+        is_worth = book.terms(table.keys[place]).is_worth(abs(actual[row] - expected[row]), 0)
+        if is_worth and abs(moment - int(table["warned"][place])) > _QUIET:
             table["warned"][place] = moment
             found = (each[row] for each in (columns["score"], blamed(columns), actual, expected))
             told = lone_alert(table.keys[place], moment / 1e6, table["shown"][place] / 1e6, *found)

@@ -1,6 +1,7 @@
 """The machine of a fleet: each key's rows go in order through its model and its monitor."""
 
 import copy
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, repeat
 from typing import Any, ClassVar
@@ -9,15 +10,22 @@ import numpy as np
 
 from river_ext import tables
 from river_ext.linear import times
-from river_ext.monitor import Tracker, feeding, tracker
+from river_ext.linear.encoding import numbers
+from river_ext.monitor import Incident, Tracker, feeding, tracker
+from river_ext.monitor.state import OBSERVATION
+from river_ext.peers import FEATURE
 from river_ext.protocol import Rows
+from river_ext.rules import Rulebook, pardon
+from river_ext.rules.limits import Limits
+from river_ext.verdict import Verdicts
 
 from .. import incidents
 from ..blocks.block import Block
 from ..blocks.keys import Keys
 from ..keyed.machine import EARLIEST, NEVER, Machine, Step, last_of
 from ..keyed.table import CHUNK_KEYS, Table
-from . import forecasts, late, models, ordering, outlet
+from . import forecasts, late, models, ordering, outlet, rules
+from .fields import Shown
 from .models import Keyed
 from .options import Options
 
@@ -53,13 +61,14 @@ class Learner(Machine):
         return models.template_of(self.options.template)
 
     def new(self, key: Any) -> Keyed:
-        return self._monitored(key, copy.deepcopy(self.template), None)
+        return self._monitored(key, Keyed(copy.deepcopy(self.template)))
 
     def pack(self, state: Keyed) -> bytes:
         return state.to_bytes()
 
     def unpack(self, key: Any, data: bytes) -> Keyed:
-        (model, known), template = Keyed.from_bytes(key, data), self.template
+        keyed, template = Keyed.from_bytes(key, data), self.template
+        model = keyed.model
         if type(model) is not type(template):
             raise ValueError(
                 f"the state of {key!r} has a {models.name_of(model)}, "
@@ -67,13 +76,35 @@ class Learner(Machine):
             )
         if self.options.takes_options:
             model.take_options(template)
-        return self._monitored(key, model, known)
+        return self._monitored(key, keyed)
 
     def take(self, table: Table, blocks: list[Block], step: Step) -> None:
+        for rows, change in rules.in_turn(blocks):
+            if rows:
+                self._take_rows(table, rows, step)
+            if change is not None:
+                self._take_rules(table, change, step)
+
+    def _take_rules(self, table: Table, change: rules.Change, step: Step) -> None:
+        """Their keys first come up to that time, as they would have if a timer had fired."""
+        time, books = change.time, [change.book, *[self._book(table)] * change.replaces]
+        theirs = [
+            place
+            for chunk in (table.chunks() if self.options.monitor else ())
+            for place in chunk.tolist()
+            if any(book.matching(table.keys[place]) for book in books)
+        ]
+        kept = [self._pass(table, each, time, step) for each in table.chunks(np.array(theirs, int))]
+        table.common = rules.with_change(self.options.rules, table.common, change)
+        for places in filter(len, kept):
+            self._track(table, places, step, [0] * len(places), np.empty(0, OBSERVATION), ())
+            self._changed(table, places, np.maximum(table["shown"][places], time))
+
+    def _take_rows(self, table: Table, blocks: list[Block], step: Step) -> None:
         options = self.options
         for block in self._joined(blocks, step):
             places = table.find(self._owners(block))
-            order = ordering.in_order(block, places, options)
+            order = self._in_order(block, places)
             unset = ordering.from_unset_clock(block, self._owners, table["shown"][places], step)
             if unset.any():
                 outlet.set_aside(block.where(unset), ordering.UNSET_CLOCK, step, options)
@@ -81,10 +112,13 @@ class Learner(Machine):
                 table.drop(bare[table["seen"][bare] == EARLIEST])
             passed = table["resumed" if options.order == "arrival" else "shown"]
             is_late = (block.times <= passed[places])[order]
-            for rows in self._chunks(order[is_late], places):
+            for rows in self._chunks(block, order[is_late], places):
                 self._judge_late(table, block[rows], places[rows], step)
-            for stretch, learn in ordering.stretches(block.times, order[~is_late], places, options):
-                for rows in self._chunks(stretch, places):
+            # With a target, it is enough that a planned row's is hidden.
+            spared = None if options.target else self._planned(table, block)
+            order = order[~is_late]
+            for stretch, learn in ordering.stretches(block.times, order, places, options, spared):
+                for rows in self._chunks(block, stretch, places):
                     self._observe(table, block[rows], places[rows], learn, step)
 
     def dues(self, table: Table) -> np.ndarray:
@@ -92,25 +126,30 @@ class Learner(Machine):
         return np.minimum(dues, table["silence"]) if self.options.monitor else dues
 
     def wake(self, table: Table, places: np.ndarray, step: Step) -> None:
-        expired = self._expiry(table, places) < step.horizon
+        self._pass(table, places, step.horizon, step)
+        table["silence"][places] = incidents.next_chance(table["silence"][places], step.horizon)
+        self._snapshot(table, places[table["snapshot"][places] < step.horizon], step)
+
+    def _pass(self, table: Table, places: np.ndarray, time: int, step: Step) -> np.ndarray:
+        """Keys expire and fall silent before this time. Returns the places that are left."""
+        expired = self._expiry(table, places) < time
         self.finish(table, places[expired], step)
         table.drop(places[expired])
         step.counts["expired"] += int(expired.sum())
-        if self.options.monitor and len(quiet := places[table["silence"][places] < step.horizon]):
+        if self.options.monitor and len(quiet := places[table["silence"][places] < time]):
             # A watermark in the future is a job that is being drained.
-            self._advance(table, quiet, np.full(len(quiet), min(step.horizon, step.clock)), step)
-            table["silence"][quiet] = incidents.next_chance(table["silence"][quiet], step.horizon)
-        self._snapshot(table, places[table["snapshot"][places] < step.horizon], step)
+            self._advance(table, quiet, np.full(len(quiet), min(time, step.clock)), step)
+        return places[~expired]
 
     def finish(self, table: Table, places: np.ndarray, step: Step) -> None:
         if len(places) and self.options.monitor:
             expiry = self._expiry(table, places)
             self._advance(table, places, np.minimum(expiry, step.clock), step)
             is_open = table["open"][places] > 0
-            trackers = [each.tracker for each in table.live(places[is_open])]
-            ended = compress(trackers, expiry[is_open] < step.clock)
+            troubled = table.live(places[is_open])
+            ended = compress(troubled, expiry[is_open] < step.clock)
             closed = [incident for each in ended for incident in each.close()]
-            still_open = [incident for each in trackers for incident in each.open_incidents()]
+            still_open = [incident for each in troubled for incident in each.open_incidents()]
             outlet.tell(closed, step, self.options, still_open)
         self._snapshot(table, places, step)
 
@@ -120,13 +159,17 @@ class Learner(Machine):
             "silent_keys": int(table["silent"].sum()),
         }
 
+    @classmethod
+    def saved_as(cls, key: Any) -> Any:
+        """What its snapshots come out under."""
+        return key
+
     def _owners(self, block: Block) -> Keys:
         """Whose model each row is for."""
         return block.keys
 
-    def _name(self, key: Any) -> Any:
-        """What its snapshots come out under."""
-        return key
+    def _in_order(self, block: Block, places: np.ndarray) -> np.ndarray:
+        return ordering.in_order(block, places, self.options)
 
     def _joined(self, blocks: list[Block], step: Step) -> Iterator[Block]:
         """The blocks as few, of which no two share an owner. Empties the list, to save memory."""
@@ -141,7 +184,7 @@ class Learner(Machine):
     def _alike(self, blocks: list[Block]) -> Iterable[list[Block]]:
         return ordering.alike(blocks)
 
-    def _chunks(self, rows: np.ndarray, places: np.ndarray) -> list[np.ndarray]:
+    def _chunks(self, block: Block, rows: np.ndarray, places: np.ndarray) -> list[np.ndarray]:
         if len(rows) <= CHUNK_KEYS:
             return [rows] if len(rows) else []
         by_keys, by_rows = _runs(places[rows])[::CHUNK_KEYS], range(0, len(rows), self.chunk_rows)
@@ -174,46 +217,106 @@ class Learner(Machine):
         step: Step,
     ) -> np.ndarray:
         """Returns which rows had a sound target."""
-        options, rows = self.options, self._rows(block)
-        fleet, trackers = zip(*table.live(places), strict=True)
-        verdicts = type(fleet[0]).observe_together(fleet, stops, rows, learn)
-        columns = dict(verdicts) | ({"expected": verdicts.expected} if rows.with_expected else {})
+        options, states, planned = self.options, table.live(places), self._planned(table, block)
+        rows = self._rows(block, planned)
+        verdicts, y = self._verdicts(states, stops, rows, learn, planned)
+        columns: dict[str, Any] = dict(verdicts)
+        columns |= {"expected": verdicts.expected} if rows.with_expected else {}
         if not options.with_interval:
             columns = {n: column for n, column in columns.items() if n not in ("lower", "upper")}
         seconds = times.column(block.seconds())
-        seen = feeding.observations(verdicts, rows.y, seconds, options.watched, learn)
+        seen = feeding.observations(verdicts, y, seconds, options.watched, learn)
         if options.monitor:
-            self._track(table, places, step, trackers, stops, seen, feeding.blamed(columns))
+            blamed = feeding.blamed(columns)
+            self._track(table, places, step, stops, seen, blamed, rows=(block, planned))
         if not step.replayed:
             outlet.verdicts(block, columns, step, options)
         return ~np.isnan(seen["score"])
 
     def _judge_late(self, table: Table, block: Block, places: np.ndarray, step: Step) -> None:
         starts = _runs(places)
-        fleet, stops = (
-            [each.model for each in table.live(places[starts])],
-            [*starts[1:], len(block)],
-        )
-        verdicts = type(fleet[0]).observe_together(fleet, stops, self._rows(block, True), False)
-        slack = np.repeat([getattr(each, "slack", 0.0) for each in fleet], np.diff([0, *stops]))
-        late.tell(table, block, places, dict(verdicts), slack, step, self.options)
+        states, stops = table.live(places[starts]), [*starts[1:], len(block)]
+        planned, book = self._planned(table, block), self._book(table)
+        rows = self._rows(block, planned, late=True)
+        verdicts, _ = self._verdicts(states, stops, rows, False, planned)
+        slack = np.repeat([getattr(it.model, "slack", 0.0) for it in states], np.diff([0, *stops]))
+        late.tell(table, block, places, dict(verdicts), slack, book, step, self.options)
+        if self.options.monitor and book:
+            skipped = ~late.is_new(table, block, places, self.options)
+            skipped |= False if planned is None else planned
+            told, now = self._rule(table, places[starts], states), table["shown"][places] / 1e6
+            for limits, run, given in self._limited(block, states, stops, skipped):
+                told += limits.check_late(*given, float(now[run.start]))
+            outlet.tell(told, step, self.options)
 
-    def _rows(self, block: Block, late: bool = False) -> Rows:
+    def _verdicts(
+        self, states: list[Keyed], stops: Sequence[int], rows: Rows, learn: bool, planned: Any
+    ) -> tuple[Verdicts, np.ndarray]:
+        """And the targets, as the trackers are to see them."""
+        fleet, notes = [each.model for each in states], rows.fields.notes
+        verdicts = type(fleet[0]).observe_together(fleet, stops, rows, learn)
+        beyond = notes[:, 1] if self.options.peers and notes is not None else None
+        return verdicts, pardon.many(verdicts, rows.y, planned, beyond)
+
+    def _book(self, table: Table) -> Rulebook:
+        return rules.book_of(self.options.rules, table.common)
+
+    def _planned(self, table: Table, block: Block) -> np.ndarray | None:
+        """Which rows are in planned work, if any is."""
+        if not (book := self._book(table)).has_plan:
+            return None
+        planned = book.planned(block.keys.distinct, block.keys.codes, block.times / 1e6)
+        return planned if planned.any() else None
+
+    def _rule(self, table: Table, places: np.ndarray, states: list[Keyed]) -> list[Incident]:
+        """Put these keys under the present rules. Returns the excursions that this closes."""
+        book, options, closed = self._book(table), self.options, []
+        for place, each in zip(places.tolist(), states, strict=True):
+            if (terms := book.terms(table.keys[place])) or each.limits:
+                limits = each.limits or Limits(table.keys[place], options.target is None)
+                closed += limits.take(terms, each.tracker, options.sensitivity)
+                each.limits = limits if terms else None
+        return closed
+
+    def _limited(
+        self, block: Block, states: list[Keyed], stops: Sequence[int], skipped: np.ndarray | None
+    ) -> Iterator[tuple[Limits, slice, tuple[Any, Any, Any]]]:
+        """Each key's limits, its rows, and what they check of those."""
+        target = self.options.target or ""
+        column = functools.cache(lambda name: numbers(block.column(name or target)))
+        seconds = times.column(block.seconds())
+        for each, run in zip(states, map(slice, [0, *stops], stops), strict=True):
+            if each.limits:
+                own = False if skipped is None else skipped[run]
+                yield each.limits, run, (lambda name, run=run: column(name)[run], seconds[run], own)
+
+    def _rows(self, block: Block, planned: np.ndarray | None, late: bool = False) -> Rows:
         options, count = self.options, len(block)
-        y = np.full(count, np.nan) if options.target is None else block.column(options.target)
+        fields = Shown(block, options.target, planned)
+        y = np.full(count, np.nan) if options.target is None else fields.column(options.target)
         y = tables.read_column("y", y, count)
         seconds = block.seconds() if options.asked_at is None else block.column(options.asked_at)
         t = times.read_column(seconds, count)
         asked = options.with_interval, options.with_expected
-        return Rows(block, options.target, options.features, y, t, *asked, late)
+        features = (*options.features, FEATURE) if options.peers else options.features
+        return Rows(fields, options.target, features, y, t, *asked, late)
 
     def _advance(self, table: Table, places: np.ndarray, moments: np.ndarray, step: Step) -> None:
-        trackers = [each.tracker for each in table.live(places)]
-        self._track(table, places, step, trackers, *tracker.no_readings(moments / 1e6))
+        self._track(table, places, step, *tracker.no_readings(moments / 1e6))
         self._changed(table, places, moments - 1)
 
-    def _track(self, table: Table, places: np.ndarray, step: Step, *observed: Any) -> None:
-        told, runs = tracker.track(*observed)
+    def _track(
+        self, table: Table, places: np.ndarray, step: Step, *observed: Any, rows: Any = None
+    ) -> None:
+        """`observed` is for `tracker.track`, and `rows` a block with which of it are planned."""
+        states = table.live(places)
+        is_ruled = self._book(table) or any(each.limits for each in states)
+        closed = self._rule(table, places, states) if is_ruled else []
+        told, runs = tracker.track([each.tracker for each in states], *observed)
+        if is_ruled:
+            limited = self._limited(rows[0], states, observed[0], rows[1]) if rows else ()
+            told += closed + [it for limits, _, given in limited for _, it in limits.check(*given)]
+            runs["open"] += [min(each.limits.n_open, 100) if each.limits else 0 for each in states]
         table["silence"][places] = incidents.moments(runs["silence_due"])
         table["open"][places], table["silent"][places] = runs["open"], runs["silent"]
         outlet.tell(told, step, self.options)
@@ -231,7 +334,7 @@ class Learner(Machine):
         stamps = stamps if self.options.bounded else np.minimum(stamps, step.clock)
         learned, options = table["learned"][places].tolist(), repeat(self.options)
         snapshots = map(models.snapshot_of, table.live(places), learned, options)
-        pairs = list(zip((self._name(table.keys[at]) for at in places), snapshots, strict=True))
+        pairs = list(zip((self.saved_as(table.keys[at]) for at in places), snapshots, strict=True))
         step.emit("models", zip(pairs, stamps.tolist(), strict=True), EARLIEST)
         step.counts["snapshots"] += len(pairs)
         if self.options.horizon is not None:
@@ -246,13 +349,15 @@ class Learner(Machine):
             return np.full(len(shown), NEVER)
         return np.where(shown == EARLIEST, NEVER, np.minimum(shown, NEVER - idle) + idle)
 
-    def _monitored(self, key: Any, model: Any, known: Tracker | None) -> Keyed:
+    def _monitored(self, key: Any, keyed: Keyed) -> Keyed:
         if not self.options.monitor:
-            return Keyed(model)
-        if known is None:
-            return Keyed(model, Tracker(key, self.options.sensitivity))
-        known.sensitivity = self.options.sensitivity
-        return Keyed(model, known)
+            return Keyed(keyed.model)
+        if keyed.tracker is None:
+            keyed.tracker = Tracker(key, self.options.sensitivity)
+        elif keyed.limits is None:  # Otherwise its rules decide.
+            keyed.tracker.sensitivity = self.options.sensitivity
+        keyed.tracker.updates = True
+        return keyed
 
 
 def _runs(places: np.ndarray) -> np.ndarray:

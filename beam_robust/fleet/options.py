@@ -28,7 +28,8 @@ class Options:
     Attributes:
         template: The packed model that a new key copies.
         watched: What a monitor keeps records of.
-        group: The field that names a row's pool, if there are several.
+        group: The field that names a row's pool or its peers, if there are several groups.
+        rules: The packed pages of a `Rulebook`, if there are any.
         asked_at: With delayed labels, the field that says when a row's features were seen.
         new_after: The time after which it is known that a warm start's run had none of the rows.
         takes_options: Whether the user chose the template, so that saved models follow it.
@@ -58,6 +59,8 @@ class Options:
     new_after: int | None = None
     takes_options: bool = True
     bounded: bool = False
+    rules: bytes = b""
+    peers: bool = False
 
     @property
     def fields(self) -> tuple[str, ...]:

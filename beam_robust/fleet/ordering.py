@@ -80,17 +80,20 @@ def in_order(block: Block, places: np.ndarray, options: Options) -> np.ndarray:
 
 
 def stretches(
-    times: np.ndarray, order: np.ndarray, places: np.ndarray, options: Options
+    times: np.ndarray, order: np.ndarray, places: np.ndarray, options: Options, spared: Any = None
 ) -> Iterator[tuple[np.ndarray, bool]]:
     """The ordered rows in sets to take one after another, and whether each is to be learned.
 
-    A key's rows are cut where it expires, and where they pass `learn_until`.
+    A key's rows are cut where it expires, where they pass `learn_until`, and around those that
+    are to be `spared`.
     """
-    if (options.expire_after is None and options.learn_until is None) or not len(order):
+    is_whole = options.expire_after is None and options.learn_until is None and spared is None
+    if is_whole or not len(order):
         yield order, True
         return
     times, runs = times[order], np.append(0, np.diff(places[order]) != 0).cumsum()
     judged = times / 1e6 > (np.inf if options.learn_until is None else options.learn_until)
+    judged |= False if spared is None else spared[order]
     cuts = np.diff(judged)
     if options.expire_after is not None:
         distinct, ranks = np.unique(times, return_inverse=True)

@@ -44,6 +44,7 @@ def tell(
 ) -> None:
     """`incidents.emit`. With no target, a tracker keeps channels in place of a feature."""
     if options.target is None:
+        told, still_open = incidents.without_updates(told, still_open)
         told, still_open = (list(map(with_channels, each)) for each in (told, still_open))
     incidents.emit(told, step, options.columnar, still_open)
 

@@ -13,6 +13,7 @@ from apache_beam.metrics import Metrics
 from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import MIN_TIMESTAMP
 
+from river_ext.peers import Peers
 from river_ext.pooling import SharedModel
 
 from .. import incidents
@@ -24,8 +25,8 @@ from ..keyed import packing
 from ..keyed.machine import DRAINED, EARLIEST, NEVER, Step, wall_clock
 from ..rows import Invalid, RowError, fields_of, key_id, plain_key, split_pair
 from . import models, outlet
+from .groups import group_of
 from .options import Options
-from .pooling import group_of
 
 _BUFFERED_BYTES = 64 << 20
 _LOG = logging.getLogger("beam_robust")
@@ -136,7 +137,7 @@ class PackBatchesFn(_Admitting):
 class PackSnapshotsFn(beam.DoFn):
     """`(key, snapshot)` pairs to `(address, seed)`, stamped before every row.
 
-    Those of a pool's shared models, if there is a `shared` template, are tagged so.
+    Those of groups, if there is a `shared` template for them, are tagged so.
     """
 
     _warned: frozenset[str] = frozenset()
@@ -148,13 +149,16 @@ class PackSnapshotsFn(beam.DoFn):
         key, snapshot = element
         keyed, learned = models.restore(key, snapshot)
         model = keyed.model
-        is_shared = isinstance(model, SharedModel)
+        is_shared = isinstance(model, SharedModel | Peers)
         template = models.template_of((is_shared and self._shared) or self._options.template)
         found, wanted = models.name_of(model), models.name_of(template)
         if found != wanted:
             hint = f"a {found} for {key!r}, not a {wanted} or its snapshot"
-            if self._shared or found in ("Deviation", "SharedModel"):
-                hint = f"a {'separate' if self._shared else 'pooled'} model for {key!r}"
+            pools = {"Deviation", "SharedModel"}
+            if found == "Peers":
+                hint = f"the peers of {key!r}; set peers= as it was in the job that saved it"
+            elif pools & {found, wanted}:
+                hint = f"a {'pooled' if found in pools else 'separate'} model for {key!r}"
                 hint += "; set pool= as it was in the job that saved it"
             raise ValueError(f"warm_start has {hint}")
         differing = model.take_options(template) if self._options.takes_options else []
@@ -177,5 +181,5 @@ def seed_of(key: Any, keyed: models.Keyed, clocks: dict[str, int]) -> bytes:
     """Of two, the one that has seen more is used, or else the one whose monitor is later."""
     own = {"seen": keyed.model.n_seen}
     if keyed.tracker is not None:
-        own |= incidents.clocks_of(keyed.tracker)
+        own |= incidents.clocks_of(keyed.tracker) | {"open": len(keyed.open_incidents())}
     return packing.seed(key, keyed.to_bytes(), own | clocks)

@@ -19,8 +19,11 @@ from river_ext._options import whole_number
 from river_ext.monitor import ChannelIncident, Incident, Monitor, judging
 from river_ext.monitor.feeding import what_to_watch
 from river_ext.monitor.tracker import checked_sensitivity
+from river_ext.peers import FEATURE, Peers
 from river_ext.pooling import Deviation, SharedModel
 from river_ext.pooling.shared import check_poolable
+from river_ext.rules import Rule
+from river_ext.rules.rule import as_rules
 
 from .. import incidents
 from ..blocks.block import Sources
@@ -32,12 +35,16 @@ from ..rows import Invalid, column_name
 from ..runners import prevent_lost_rows, refuse_early_timers
 from ..upgrade import handover
 from ..windows import unwindowed
-from . import forecasts, packing, pooling
+from . import forecasts, packing
 from .foreign import Foreign, accepts, predicts_labels
+from .groups import CUED
 from .learner import Learner
 from .models import Keyed, adapted
 from .options import Moment, Options, Seconds, feature_names, field_names, micros, seconds
+from .peers import Compare
+from .pooling import Pool
 from .records import Fleet, Forecast, Late, Outlier, Prediction
+from .rules import PackRulesFn, checked, packed
 
 _TAGS = ("outliers", "late", "invalid", "models", "forecasts", *incidents.TAGS)
 
@@ -82,11 +89,17 @@ class LearnPerKey(beam.PTransform):
         with_expected: With no target, give each of `predictions` every channel's `expected` value.
         monitor: False leaves `incidents` empty, and saves their time and state.
         sensitivity: From 0.1 to 10. Above 1 makes alerts more frequent, and below 1 rarer.
+        rules: Hard limits, planned work and what is worth an alert: a list of `river_ext.Rule`.
+        rule_changes: A PCollection of more rules, each of which holds from its timestamp on. An
+            element that is a list takes the place of all rules so far. Rows wait for its watermark.
         learn_until: Rows after this time are judged and not learned. Needs a model with no lags.
         as_of: On bounded input, a time that the clock has reached even if no row has.
         pool: True makes a key's prediction a shared model's plus its own deviation, as in
             `PooledRegressor`. The name of a field gives each of its values a shared model. Those
             come out in `models` too, under keys that begin with "(shared)".
+        peers: True gives each key's model what the other keys read at that time, as in
+            `river_ext.Peers`. The name of a field makes peers of the keys that share its value.
+            The groups come out in `models` too, under keys that begin with "(peers)".
         carry: Fields, such as an id, to repeat in each of `predictions` as `carried`.
         horizon: For a `RobustForecaster`, how far its `forecasts` go: rows, or a timedelta.
         shards: On a stream, how many Beam keys the keys share. It is fixed for the life of a job.
@@ -127,9 +140,12 @@ class LearnPerKey(beam.PTransform):
         with_expected: bool = False,
         monitor: bool = True,
         sensitivity: float = 1.0,
+        rules: Sequence[Rule] = (),
+        rule_changes: beam.PCollection | None = None,
         learn_until: Moment | None = None,
         as_of: Moment | None = None,
         pool: bool | str = False,
+        peers: bool | str = False,
         carry: Sequence[str] = (),
         horizon: int | timedelta | None = None,
         shards: int = stream.SHARDS,
@@ -148,6 +164,10 @@ class LearnPerKey(beam.PTransform):
             )
         if warm_start is not None and not warm_start.is_bounded:
             raise ValueError("warm_start must be bounded: no key could start before it has ended")
+        if rule_changes is not None and not isinstance(rule_changes, beam.PCollection):
+            raise TypeError("rule_changes must be a PCollection; for a list, use rules")
+        if isinstance(rules, beam.PCollection):
+            raise TypeError("rules must be a list; for a PCollection, use rule_changes")
         if order not in ("event_time", "arrival"):
             raise ValueError(f"order must be 'event_time' or 'arrival', not {order!r}")
         for name, flag in (("with_interval", with_interval), ("monitor", monitor)):
@@ -169,6 +189,10 @@ class LearnPerKey(beam.PTransform):
             check_poolable(model)
             self._shared_template = Keyed(SharedModel(template)).to_bytes()
             template = Deviation.like(template)
+        if peers is not False:
+            _check_peers(model, features, order, pool)
+            self._shared_template = Keyed(Peers()).to_bytes()
+        grouping, group = ("pool", pool) if peers is False else ("peers", peers)
         self._options = Options(
             template=Keyed(template).to_bytes(),
             model_name=str(model),
@@ -192,17 +216,21 @@ class LearnPerKey(beam.PTransform):
             columnar=time is not None,
             monitor=monitor,
             sensitivity=checked_sensitivity(sensitivity),
-            watched=what_to_watch(model, bool(features)),
+            watched=what_to_watch(model, bool(features or peers)),
             learn_until=None if learn_until is None else seconds("learn_until", learn_until),
-            group=None if isinstance(pool, bool) else column_name("pool, if not True,", pool),
+            group=None
+            if isinstance(group, bool)
+            else column_name(f"{grouping}, if not True,", group),
+            peers=peers is not False,
             horizon=forecasts.checked_horizon(horizon, model),
         )
+        self._options.rules = packed([checked(each, self._options) for each in as_rules(rules)])
         judging.last_learned(model, self._options.learn_until)
         self._as_of = EARLIEST if as_of is None else round(seconds("as_of", as_of) * 1e6)
         limits = whole_number("shards", shards, 1, 65_535), whole_number("memory", memory, 0)
         self._layout = Layout(False, *limits)
         self._time_column = None if time is None else column_name("time", time)
-        self._warm_start = warm_start
+        self._warm_start, self._rule_changes = warm_start, rule_changes
 
     def display_data(self) -> dict[str, Any]:
         return self._options.display_data()
@@ -214,7 +242,8 @@ class LearnPerKey(beam.PTransform):
     def expand(self, rows: beam.PCollection) -> Fleet:
         prevent_lost_rows(rows.pipeline)
         self._check_schema(rows.element_type)
-        layout, shared = self._layout.suited(rows), self._shared_template
+        changes = [] if self._rule_changes is None else [self._rule_changes]
+        layout, shared = self._layout.suited(rows, *changes), self._shared_template
         options = dataclasses.replace(self._options, bounded=layout.bounded)
         if not layout.bounded:
             if self._as_of > EARLIEST:
@@ -222,20 +251,24 @@ class LearnPerKey(beam.PTransform):
                     "as_of is for bounded input; on a stream the watermark is the clock"
                 )
             if shared or options.expire_after is not None:
-                refuse_early_timers(rows.pipeline, "pool" if shared else "expire_after")
+                grouping = "peers" if options.peers else "pool"
+                refuse_early_timers(rows.pipeline, grouping if shared else "expire_after")
 
         route = options, layout.shards, shared is not None
         pack: beam.DoFn = packing.PackRowsFn(*route)
         if self._time_column is not None:
             pack = packing.PackBatchesFn(*route, self._time_column)
         step = beam.ParDo(pack).with_outputs("invalid", main="main")
-        packed = unwindowed(rows, "Rows") | "PackRows" >> step
+        admitted = unwindowed(rows, "Rows") | "PackRows" >> step
         saved = []
         if self._warm_start is not None:
             pack = packing.PackSnapshotsFn(options, layout.shards, shared)
             step = beam.ParDo(pack).with_outputs("shared", main="main")
             saved = [unwindowed(self._warm_start, "Snapshots") | "PackSnapshots" >> step]
-        parcels, seeds, pools = packed.main, [each.main for each in saved], []
+        step = beam.ParDo(PackRulesFn(options, layout.shards)).with_outputs("invalid", main="main")
+        changed = [unwindowed(each, "Rules") | "PackRules" >> step for each in changes]
+        rules = [each.main for each in changed]
+        parcels, seeds, pools = admitted.main, [each.main for each in saved], []
 
         clock: Any = NEVER
         if layout.bounded and options.monitor:
@@ -246,13 +279,15 @@ class LearnPerKey(beam.PTransform):
             last = times | "LastTime" >> beam.CombineGlobally(partial(_latest, self._as_of))
             clock = beam.pvalue.AsSingleton(last)
         if shared is not None:
-            pool = pooling.Pool(options, shared, layout.shards)
-            tags, theirs = (pooling.CUED, "invalid", "models"), [each.shared for each in saved]
-            theirs += handover.seeds(rows.pipeline, "Pool", layout)
-            pools = [layout.run("Pool", pool, [parcels], *tags, seeds=theirs)]
-            parcels = pools[0][pooling.CUED]
+            name, kind = ("Peers", Compare) if options.peers else ("Pool", Pool)
+            tags, theirs = (CUED, "invalid", "models"), [each.shared for each in saved]
+            theirs += [] if options.peers else handover.seeds(rows.pipeline, name, layout)
+            groups = kind(options, shared, layout.shards)
+            pools = [layout.run(name, groups, [parcels, *rules], *tags, seeds=theirs)]
+            parcels = pools[0][CUED]
         seeds += handover.seeds(rows.pipeline, "Learn", layout, pooled=shared is not None)
-        learned = layout.run("Learn", Learner(options), [parcels], *_TAGS, clock=clock, seeds=seeds)
+        items = [parcels, *rules]
+        learned = layout.run("Learn", Learner(options), items, *_TAGS, clock=clock, seeds=seeds)
 
         def output(tag: str, record: Any, *others: Any) -> beam.PCollection:
             found = [each[tag] for each in (learned, *others)]
@@ -269,7 +304,7 @@ class LearnPerKey(beam.PTransform):
             output("main", Prediction),
             output("outliers", Outlier),
             output("late", Late),
-            output("invalid", Invalid, packed, *pools),
+            output("invalid", Invalid, admitted, *pools, *changed),
             output("models", beam.typehints.KV[Any, self._model_type or Any], *pools),
             output("incidents", incident),
             output("open_alerts", incident),
@@ -303,7 +338,11 @@ def _check_model(model: Any, features: Sequence[str], with_interval: bool) -> No
     if features and judging.is_forecaster(model):
         raise ValueError(f"{name} uses no features; for {list(features)}, take a regressor")
     curves = getattr(model, "curves", None) if adapted(model) is model else None
-    if curves and curves != "auto" and (unknown := [n for n in curves if n not in features]):
+    if (
+        curves
+        and curves != "auto"
+        and (unknown := [n for n in curves if n not in (*features, FEATURE)])
+    ):
         raise ValueError(
             f"the model's curves name {unknown}, and features has only {list(features)}"
         )
@@ -319,6 +358,17 @@ def _check_model(model: Any, features: Sequence[str], with_interval: bool) -> No
             f"to protect it, wrap it in river_ext.Filtered{wrapper}",
             stacklevel=3,
         )
+
+
+def _check_peers(model: Any, features: Sequence[str], order: str, pool: Any) -> None:
+    if not isinstance(model, base.Regressor):
+        raise ValueError(f"peers needs a regressor, such as RobustLinearRegression(), not {model}")
+    if pool is not False:
+        raise ValueError("peers and pool cannot be used together")
+    if order != "event_time":
+        raise ValueError("peers compares rows by their times, so it needs order='event_time'")
+    if FEATURE in features:
+        raise ValueError(f"peers adds a feature named {FEATURE!r}; rename the field")
 
 
 def _latest(as_of: int, times: Any) -> int:

@@ -12,7 +12,7 @@ from apache_beam.utils.timestamp import Timestamp
 from river import base
 
 from beam_robust.rows import RowError, column_name, fields_of, split_pair
-from river_ext import Status, Verdict
+from river_ext import Peers, Status, Verdict
 from river_ext.pooling import Deviation, SharedModel
 from river_ext.pooling.estimators import pooled_from
 
@@ -62,6 +62,8 @@ class Models(dict[str, _Served]):
     def __init__(self, path: str, time: str | None, pool_by: str | None) -> None:
         self._time, self._pool_by = time, pool_by
         latest = latest_models(path)
+        if any(isinstance(each.model, Peers) for each in latest.values()):
+            raise ValueError(f"the models in {path} need their peers; use LearnPerKey's warm_start")
         parts = {key: each.model for key, each in latest.items() if type(each.model) is Deviation}
         self._pools = {
             None if each.model.group is None else str(each.model.group): _Served(

@@ -58,7 +58,7 @@ _FAR_ROW = record_fields(beam_robust.Assignment, "outlier", "row") | {
 
 @beam.ptransform_fn
 def learn_per_key(
-    rows: beam.PCollection,
+    rows: Any,
     *,
     features: Sequence[str],
     target: Optional[str] = None,
@@ -70,7 +70,8 @@ def learn_per_key(
     """Runs one robust model for each key, in the order of the rows' timestamps.
 
     The outputs are `predictions`, `outliers`, `late`, `invalid`, `models`, `incidents` and
-    `open_alerts`, and with a `horizon` also `forecasts`.
+    `open_alerts`, and with a `horizon` also `forecasts`. The input is the rows, or the two named
+    inputs `rows` and `rule_changes`.
 
     Args:
         features: The fields to predict from.
@@ -80,9 +81,13 @@ def learn_per_key(
             default, or with no target RobustChannels.
         warm_start: Where an earlier run's `models` were written.
         **options: Other options of `LearnPerKey`, with durations in seconds and times in ISO 8601.
-            `horizon` is a number of rows, or such as `{hours: 48}`.
+            `horizon` is a number of rows, or such as `{hours: 48}`. Each of `rules` is a mapping.
     """
     _refuse_time(options)
+    if has_changes := isinstance(rows, Mapping):
+        if rows.keys() != {"rows", "rule_changes"}:
+            raise ValueError(f"two inputs are named rows and rule_changes, not {sorted(rows)}")
+        rows, options["rule_changes"] = rows["rows"], rows["rule_changes"]
     for name in ("learn_until", "as_of"):
         if isinstance(options.get(name), str):
             options[name] = datetime.fromisoformat(options[name])
@@ -100,7 +105,7 @@ def learn_per_key(
         **options,
     )
     learn._options.takes_options = model is not None
-    row = {"row": input_type(rows, key, target, *features)}
+    row: dict[str, Any] = {"row": input_type(rows, key, target, *features)}
     pairs, keyless = _by_key(rows, key)
     fleet = pairs | "Learn" >> learn
     label: Any = target and row["row"].get_type_for(target)
@@ -112,13 +117,17 @@ def learn_per_key(
     )
     if options.get("with_expected"):
         interval["expected"] = RowTypeConstraint.from_fields([(name, float) for name in features])
-    invalid = (fleet.invalid, keyless) | "Invalid" >> beam.Flatten()
+    refused, refused_row = fleet.invalid, row
+    if has_changes:
+        refused |= "Rules" >> beam.Map(_without_rule)
+        refused_row = {"row": Optional[row["row"]]}
+    invalid = (refused, keyless) | "Invalid" >> beam.Flatten()
     models = fleet.models | "Snapshots" >> beam.MapTuple(_saved_model)
     return _outputs(
         predictions=(fleet.predictions, judged | interval),
         outliers=(fleet.outliers, judged | row),
         late=(fleet.late, judged | row),
-        invalid=(invalid, _ROW | {"reason": str} | row),
+        invalid=(invalid, _ROW | {"reason": str} | refused_row),
         models=(models, _SAVED),
         **({"forecasts": (fleet.forecasts, _FORECAST)} if options.get("horizon") else {}),
         **_incidents(fleet, **({} if target else {"channels": beam.typehints.List[_INVOLVED]})),
@@ -217,6 +226,11 @@ def _keyed(row: Any, key: str | None, time: Any = beam.DoFn.TimestampParam) -> I
         yield beam.pvalue.TaggedOutput("keyless", Invalid(None, time, "the key is missing", row))
     else:
         yield str(value), row
+
+
+def _without_rule(invalid: Invalid) -> Invalid:
+    """A rule has no key here, and is not of the rows' schema. The reason quotes it."""
+    return invalid._replace(row=None) if invalid.key is None else invalid
 
 
 def _saved_model(key: str, snapshot: dict[str, Any]) -> beam.Row:

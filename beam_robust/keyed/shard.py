@@ -25,12 +25,13 @@ class Shard:
 
     @property
     def is_empty(self) -> bool:
-        return not (len(self.table) or self.waiting.count)
+        return not (len(self.table) or self.waiting.count or self.table.common)
 
     @property
     def size(self) -> int:
         """About that of a checkpoint."""
-        return int(self.table["size"].sum()) + 100 * len(self.table) + self.waiting.size
+        table = self.table
+        return int(table["size"].sum()) + 100 * len(table) + len(table.common) + self.waiting.size
 
     @property
     def weight(self) -> int:

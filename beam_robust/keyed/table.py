@@ -23,10 +23,11 @@ class Table:
 
     Attributes:
         room: In bytes. Past it, the states that were used longest ago are packed.
+        common: What the machine keeps for the whole shard.
     """
 
     def __init__(self, machine: Machine) -> None:
-        self.machine, self.room = machine, math.inf
+        self.machine, self.room, self.common = machine, math.inf, b""
         self.keys: list[Any] = []
         self._places: dict[str, int] = {}
         self._states: list[Any] = []  # None until it is asked for.
@@ -122,11 +123,14 @@ class Table:
         places = np.fromiter(self._places.values(), np.intp)
         keys, states = [self.keys[place] for place in places.tolist()], self._packed(places)
         stored = [name for name in self._blank if name != "used"]
-        return keys, states, {name: self[name][places].astype("<i8").tobytes() for name in stored}
+        clocks = {name: self[name][places].astype("<i8").tobytes() for name in stored}
+        return keys, states, clocks, self.common
 
-    def restore(self, keys: list[Any], states: list[bytes], clocks: dict[str, bytes]) -> None:
+    def restore(
+        self, keys: list[Any], states: list[bytes], clocks: dict[str, bytes], common: bytes = b""
+    ) -> None:
         """The reverse of `to_plain`, into an empty table."""
-        self.keys, self._states = keys, states
+        self.keys, self._states, self.common = keys, states, common
         self._places = {key_id(key): place for place, key in enumerate(keys)}
         for name, value in self._blank.items():
             stored = np.frombuffer(clocks[name], "<i8") if name in clocks else value

@@ -7,6 +7,8 @@ import apache_beam as beam
 from apache_beam.typehints.decorators import IOTypeHints
 from river import base
 
+from river_ext.rules.rule import as_rules
+
 from ..fleet.options import Seconds, field_names, micros
 from ..fleet.transform import LearnPerKey
 from ..keyed.packing import PackFn
@@ -19,7 +21,7 @@ from .records import LabelledFleet
 
 _PASSED_ON = {
     *("pool", "warm_start", "with_interval", "max_delay", "allowed_lateness", "snapshot_every"),
-    *("expire_after", "max_future", "monitor", "sensitivity", "shards", "memory"),
+    *("expire_after", "max_future", "monitor", "sensitivity", "rules", "shards", "memory"),
 }
 
 
@@ -44,7 +46,7 @@ class LearnFromLabels(beam.PTransform):
         carry: Other fields to repeat in predictions, outcomes and outliers.
         **options: As for `LearnPerKey`: `pool`, `warm_start`, `with_interval`, `max_delay`,
             `allowed_lateness`, `snapshot_every`, `expire_after`, `max_future`, `monitor`,
-            `sensitivity`, `shards` and `memory`.
+            `sensitivity`, `rules`, `shards` and `memory`.
 
     Example:
         >>> from river_ext import RobustLogisticRegression
@@ -81,6 +83,9 @@ class LearnFromLabels(beam.PTransform):
                 "delayed labels need a model with no lags, since labels come out of turn; "
                 "give a key's earlier labels as features"
             )
+        options["rules"] = as_rules(options.get("rules", ()))
+        if any(rule.column not in (None, target) for rule in options["rules"]):
+            raise ValueError("a limit must be on the target: features come again with each label")
         carried = dict.fromkeys((column_name("id", id), *field_names("carry", carry)))
         if target in carried:
             raise ValueError(f"the target {target!r} cannot be the id, or be carried")

@@ -14,7 +14,7 @@ from beam_robust import LearnFromLabels, LearnPerKey
 from beam_robust.blocks.keys import Keys
 from beam_robust.blocks.parcels import VERSION
 from beam_robust.blocks.row_blocks import RowBlock
-from beam_robust.fleet import pooling
+from beam_robust.fleet import groups, pooling
 from beam_robust.keyed.stream import ShardFn
 from beam_robust.labels import joining, outcomes
 from river_ext import RobustLinearRegression
@@ -42,7 +42,7 @@ def steps():
 
 def advance(group, key, group_until, key_until):
     group.advance(group_until)
-    cued = zip(group.out.pop(pooling.CUED, ()), group.stamps.pop(pooling.CUED, ()), strict=True)
+    cued = zip(group.out.pop(groups.CUED, ()), group.stamps.pop(groups.CUED, ()), strict=True)
     for element, stamp in cued:
         key.deliver(element, Timestamp(stamp))
     key.advance(key_until)

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from beam_robust.cli import parameters
 from beam_robust.cli.commands import series, shared
 from beam_robust.cli.parameters import BeamCommand
 
@@ -49,6 +50,15 @@ from beam_robust.cli.parameters import BeamCommand
     help="Let keys borrow from a shared model. For many keys with few rows each.",
 )
 @click.option("--pool-by", metavar="COL", help="Pool within each value of this column.")
+@click.option(
+    "--peers",
+    is_flag=True,
+    default=None,
+    help="Predict each key from what the others read at that time, so weather is no fault.",
+)
+@click.option(
+    "--peers-by", metavar="COL", help="Peers are the keys that share this column's value."
+)
 @shared.carry
 @shared.resuming
 @click.option(
@@ -67,6 +77,32 @@ from beam_robust.cli.parameters import BeamCommand
     metavar="TIME",
     help="Judge silences at this time, or now.  [default: the latest time of any row]",
 )
+@click.option(
+    "--limit",
+    "limits",
+    type=parameters.valid_range,
+    metavar="COL=LOW:HIGH",
+    multiple=True,
+    help="A value outside this is always an alert, as in level=:100. Repeatable.",
+)
+@click.option(
+    "--planned",
+    metavar="FILE",
+    help="Planned work, in columns start, end and perhaps key: neither learned nor told.",
+)
+@click.option(
+    "--least-size",
+    type=click.FloatRange(0, 1e50),
+    metavar="X",
+    help="Raise no alert that is less far off than this, in the target's units.",
+)
+@click.option(
+    "--least-length",
+    type=parameters.least_length,
+    metavar="TIME",
+    help="Raise no alert until it has lasted this long, such as 15m.",
+)
+@click.option("--rules", metavar="FILE", help="A table of these settings, for some keys alone.")
 @shared.alerting
 @shared.running
 @shared.reading

@@ -19,6 +19,7 @@ from beam_robust.cli.reading.times import INSTANT
 from beam_robust.cli.report.database import open_tables, records
 from beam_robust.cli.writing.manifest import LAPSES, Manifest, read_json
 from beam_robust.cli.writing.parts import Output
+from river_ext.rules import Rulebook
 
 KINDS = ("missing value", "invalid value")
 FAULTS = Output(
@@ -28,6 +29,7 @@ FAULTS = Output(
     ),
     format="parquet",
 )
+_PLANNED = pa.schema({"whose": pa.string(), "since": pa.float64(), "till": pa.float64()})
 _LEAST_ROWS = 5
 _SETTLED = 32  # rows of a key, before which a column cannot be said to have turned
 _HABIT = 14 * 86_400_000_000  # What came twice in this time must last twice as long to be news.
@@ -40,7 +42,11 @@ _NO_ROWS = """
 _KEYS = f"""
     CREATE VIEW rows AS
     SELECT key, epoch_us(event_time) AS time, score, feature, invalid
-    FROM (SELECT key, event_time, score FROM judged UNION ALL BY NAME FROM faults)
+    FROM (
+        SELECT key, event_time, score FROM judged UNION ALL BY NAME
+        FROM faults ANTI JOIN planned
+        ON faults.key = whose AND epoch(event_time) >= since AND epoch(event_time) < till
+    )
     LEFT JOIN known USING (key) WHERE latest IS NULL OR epoch_us(event_time) > latest;
 
     SELECT key, count(*) AS rows, min(time) AS first, max(time) AS last,
@@ -90,11 +96,11 @@ class Lapses:
         alerts: The lapses that are alerts, and were open at any time in this run.
     """
 
-    def __init__(self, earlier: Manifest, reset: Sequence[str]) -> None:
+    def __init__(self, earlier: Manifest, reset: Sequence[str], book: Rulebook) -> None:
         path = earlier.path(LAPSES)
         state = read_json(path) if LAPSES in earlier.latest and FileSystems.exists(path) else {}
         self._age = _SETTLED * bool(earlier.latest and not state)  # Of a key that it does not know.
-        self._job = earlier.summary.get("job", {})
+        self._job, self._book = earlier.summary.get("job", {}), book
         keys = {key: known for key, known in state.get("keys", {}).items() if key not in reset}
         self.state = {"keys": keys, "explained": state.get("explained", [])}
         self.first: dict[str, int] = {}
@@ -109,6 +115,10 @@ class Lapses:
             db.execute(_NO_ROWS)
             latest = pa.array([known["latest"] for known in keys.values()], pa.int64())
             db.register("known", pa.table({"key": pa.array(keys, pa.string()), "latest": latest}))
+            faulty = db.execute("SELECT DISTINCT key FROM faults").fetchall()
+            plans = ((key, self._book.terms(key).plan.reshape(-1, 2)) for (key,) in faulty)
+            periods = [{"whose": k, "since": a, "till": z} for k, plan in plans for a, z in plan]
+            db.register("planned", pa.Table.from_pylist(periods, _PLANNED))
             counted = records(db, _KEYS)
             for lapse in records(db, _LAPSES):
                 found[lapse["key"]].append(lapse)
@@ -131,7 +141,7 @@ class Lapses:
             if any(each["start"] <= time <= each["end"] for time in self._gross.get(key, ())):
                 each["new_alert"] |= each["id"] in explained
                 explained.discard(each["id"])
-            elif each["new_alert"] and each["feature"] is None:
+            elif each["new_alert"] and each["feature"] is None and each["kind"] != "limit":
                 explained.update(each["id"] for a, z in self._onsets.get(key, ()) if a <= at <= z)
         self.state["explained"] = [each["id"] for each in incidents if each["id"] in explained]
         return [each for each in incidents if each["id"] not in explained]
@@ -152,9 +162,12 @@ class Lapses:
                 {"start": times[0], "rows": 0, "alert_at": None, "invalid": False}
                 | {"limit": limit if age >= _SETTLED else None},
             )
-            before, limit = lapse["rows"], lapse["limit"] or 0
-            if before < limit <= before + len(times):
-                lapse |= {"alert_at": times[limit - before - 1], "is_new": True}
+            before, terms = lapse["rows"], self._book.terms(key)
+            if lapse["limit"] and lapse["alert_at"] is None:
+                for time in times[max(lapse["limit"] - before - 1, 0) :]:
+                    if terms.is_worth(math.nan, (time - lapse["start"]) / 1e6):
+                        lapse |= {"alert_at": time, "is_new": True}
+                        break
             if before < _ONSET:
                 lapse["onset"] = times[: _ONSET - before][-1]
             lapse |= {"rows": before + len(times), "end": times[-1]}

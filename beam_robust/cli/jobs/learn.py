@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import river_ext
 from beam_robust.cli import notes
 from beam_robust.cli.errors import UserError
-from beam_robust.cli.jobs import channels, resume, series
+from beam_robust.cli.jobs import channels, resume, rules, series
 from beam_robust.cli.jobs.base import (
     AHEAD,
     ONLY_KEY,
@@ -54,6 +54,9 @@ class Learn:
         expected: Whether the predictions have each channel's expected value.
         timezone: The clock that the seasons follow.
         pool: Whether keys borrow from a shared model: one for each value of `pool_by`, if given.
+        peers: Whether keys are predicted from each other: within each value of any `peers_by`.
+        rules: Each one's fields, and the `option` that gave it.
+        rule_files: The files that this run read rules from, by option.
         resume: The output folder of an earlier run, whose models go on learning.
         reset: Keys whose earlier models are dropped.
         learn_until: See `LearnPerKey`. It is ISO 8601 with a zone, as is the next.
@@ -71,6 +74,10 @@ class Learn:
     timezone: str = "UTC"
     pool: bool = False
     pool_by: str | None = None
+    peers: bool = False
+    peers_by: str | None = None
+    rules: tuple[dict[str, Any], ...] = ()
+    rule_files: Mapping[str, str] | None = None
     resume: str | None = None
     reset: tuple[str, ...] = ()
     sensitivity: float = 1.0
@@ -82,8 +89,9 @@ class Learn:
 
     @property
     def outcomes(self) -> tuple[str, ...]:
-        passed = ("passed",) if self.learn_until or self.forecaster else ()
-        return "learned", *passed, "warming", "filtered", "unlabelled", "late", "invalid"
+        passed = ["passed"] * bool(self.learn_until or self.forecaster or self.peers)
+        planned = ["planned"] * any("start" in each for each in self.rules)
+        return "learned", *passed, *planned, "warming", "filtered", "unlabelled", "late", "invalid"
 
     def settings(self) -> dict[str, Any]:
         return asdict(self)
@@ -107,6 +115,8 @@ class Learn:
         request = plan.request
         if self.pool and request.key is None:
             raise UserError("--pool lets keys borrow from each other, so it needs --key.")
+        if self.peers and request.key is None:
+            raise UserError("--peers compares keys with each other, so it needs --key.")
         if self.pool and request.classes:
             raise UserError("--pool takes two labels. Name one of them with --positive.")
         if self.channels and len(request.features) > MAX_CHANNELS:
@@ -120,7 +130,10 @@ class Learn:
                 | "ReadModels" >> beam.FlatMap(self._read_models, request.key is not None)
             )
         new_after = None if ahead is None else past.forgotten or EARLIEST
-        fleet = batches | "Learn" >> self._transform(plan, saved, new_after, lateness)
+        changes = None
+        if lateness is not None and self.rule_files:
+            changes = batches | "Rules" >> rules.watched(self.rules, self.rule_files, plan)
+        fleet = batches | "Learn" >> self._transform(plan, saved, new_after, lateness, changes)
         if lateness is None:
             told = (fleet.incidents, fleet.open_alerts) | "Told" >> beam.Flatten()
             fleet = fleet._replace(incidents=told)
@@ -168,7 +181,7 @@ class Learn:
         for_report = [*outputs[:2], *outputs[3:]]
         if self.channels:
             for_report[1] = channels.for_report(request.features), outputs[0][1]
-        if (self.curves or self.seasons) and not (self.pool or request.classes):
+        if (self.curves or self.seasons) and not (self.pool or self.peers or request.classes):
             for_report.append(models)
             if self.curves and not request.classify and set(request.features) - {*plan.categories}:
                 for_report.append((_inputs(plan), batches))
@@ -179,7 +192,9 @@ class Learn:
         pass
 
     def advice(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
-        return [] if self.pool or self.channels else notes.about_short_keys(tables["predictions"])
+        may_pool = not (self.pool or self.peers or self.channels)
+        short = notes.about_short_keys(tables["predictions"]) if may_pool else []
+        return short + rules.about_unused(self.rules, tables["predictions"])
 
     def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> Report:
         return learn_report(summary, **tables)
@@ -190,7 +205,12 @@ class Learn:
                 yield key if keyed else None, snapshot
 
     def _transform(
-        self, plan: Plan, saved: Any, new_after: int | None, lateness: float | None = None
+        self,
+        plan: Plan,
+        saved: Any,
+        new_after: int | None,
+        lateness: float | None = None,
+        rule_changes: beam.PCollection | None = None,
     ) -> LearnPerKey:
         request = plan.request
         carried = [field.name for field in plan.carried]
@@ -209,6 +229,9 @@ class Learn:
             sensitivity=self.sensitivity,
             learn_until=datetime.fromisoformat(self.learn_until) if self.learn_until else None,
             pool=self.pool_by or self.pool,
+            peers=self.peers_by or self.peers,
+            rules=rules.resolved(self.rules, plan),
+            rule_changes=rule_changes,
             carry=list(dict.fromkeys(carried)),
         )
         transform._options.new_after = new_after
@@ -255,7 +278,7 @@ class Learn:
 
 
 def _if_among(key: Any, snapshot: Any, keys: Any = None) -> Iterator[tuple[Any, Any]]:
-    if key in keys or (keys and "shared" in snapshot):
+    if key in keys or (keys and snapshot["model"] in ("SharedModel", "Peers")):
         yield key, snapshot | {"monitor": None, "learned_until": _LONG_FROM_NOW}
 
 

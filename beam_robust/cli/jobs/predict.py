@@ -15,6 +15,7 @@ from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.fleet.pooling import shared_key
 from beam_robust.rows import distinct_keys, invalid_batch
+from river_ext import Peers
 
 NEVER = "0001-01-02T00:00:00+00:00"
 
@@ -56,6 +57,9 @@ class Predict(Learn):
 
     def _read_models(self, paths: list[str], keyed: bool) -> Iterator[tuple[str | None, Any]]:
         for key, snapshot in super()._read_models(paths, keyed):
+            if snapshot["model"] == "Peers":
+                (peers := Peers.from_dict(snapshot)).rewind()
+                snapshot = peers.to_dict()
             yield key, snapshot | {"monitor": None, "learned_until": None}
 
 

@@ -12,12 +12,14 @@ from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.writing.folder import real
 from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.integrations.saved_models import read_snapshots
+from river_ext.peers import FEATURE
 
 # Options by their names to click and in `summary.json`. Left out, each is the earlier run's.
 # Given, these must agree with it, so that a new key gets the same kind of model as the old ones,
 _FIXED = (
     *("target", "features", "lags", "classify", "positive", "curves", "seasons"),
     *("pool", "pool_by", "circular", "classes", "window_seconds", "channels"),
+    *("peers", "peers_by"),
 )
 # these replace it,
 _HELD = ("sensitivity", "learn_until", "expected")
@@ -44,14 +46,14 @@ def earlier_job(earlier: Manifest, command: str = "learn") -> dict[str, Any]:
     if job := earlier.summary.get("job"):
         # The names of columns that are sensors were keys with no --key.
         key = ",".join(job["keys"]) or None if "sensors" in job else job["key"]
-        return (
-            (_FIRST_RELEASE | {"classes": False} if command == "learn" else {}) | job | {"key": key}
-        )
+        absent = _FIRST_RELEASE | {"classes": False, "peers": False} if command == "learn" else {}
+        return absent | job | {"key": key}
     for _, snapshot in snapshots(earlier.state("models")):
-        if snapshot.get("model") != "Deviation":
+        if snapshot.get("model") not in ("Deviation", "Peers"):
             model = river_ext.from_dict(snapshot.get("shared", snapshot))
             return {
                 "pool": "shared" in snapshot,
+                "peers": any(name == FEATURE for name, _ in snapshot.get("features", ())),
                 "lags": getattr(model, "lags", 0),
                 "curves": bool(getattr(model, "curves", None)),
                 "seasons": bool(getattr(model, "seasons", None)),
@@ -95,6 +97,7 @@ def continued(
             raise _disagreement(earlier, name, job[name])
         options[name] = _from_json(job[name])
     options |= {name: options.get(name) or job.get(name) for name in _HELD}
+    options["earlier_rules"] = job.get("rules", ())
     if "categories" in job:
         options["categories"] = tuple(job["categories"])
     if "timezone" not in given:

@@ -16,7 +16,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_robust.cli import console, notes, progress
 from beam_robust.cli.errors import NoRowsError, UserError
-from beam_robust.cli.jobs import incidents, lapses, ledger, notices, resume
+from beam_robust.cli.jobs import incidents, lapses, ledger, notices, resume, rules
 from beam_robust.cli.jobs.base import Job, Past
 from beam_robust.cli.jobs.history import Draft
 from beam_robust.cli.jobs.pipeline import add_batch_job, add_live_job
@@ -31,6 +31,7 @@ from beam_robust.cli.writing.folder import taking_turn
 from beam_robust.cli.writing.formats import encode
 from beam_robust.cli.writing.manifest import LAPSES, REPORT, SUMMARY, VERSION, Manifest
 from beam_robust.cli.writing.tally import Tally
+from river_ext.rules import Rulebook
 
 _MOST_REASONS = 20
 _SHARD_BYTES, _STREAM_SHARDS = 64 << 20, 16
@@ -100,7 +101,7 @@ class Run:
                     table: [files.local(path, scratch) for path in tally.paths(name)]
                     for table, name in copies.items()
                 }
-                found, steps = self._incidents(past, tally, tables, draft)
+                found, steps = self._incidents(plan, past, tally, tables, draft)
                 job = self._described(plan)
                 news = notices.follow(self.paging, job, past, found, steps, tally.outlook, draft)
                 for name, records, schema in (
@@ -174,7 +175,7 @@ class Run:
                 pipeline.replace_all([GroupOnDisk(scratch)])
 
     def _incidents(
-        self, past: Past, tally: Tally, tables: dict[str, list[str]], draft: Draft
+        self, plan: Plan, past: Past, tally: Tally, tables: dict[str, list[str]], draft: Draft
     ) -> tuple[list[incidents.Record], list[incidents.Record]]:
         """This run's, and all their records on the way. The draft gets the earlier run's."""
         earlier, schema = past.earlier, incidents.suited(incidents.TOLD, self.request).schema
@@ -185,7 +186,8 @@ class Run:
             told, steps = told + later, steps + later
         moved: dict[str, float] = dict.fromkeys(past.reset, math.inf)
         if tally.outlook:
-            followed = lapses.Lapses(earlier, past.reset)
+            book = Rulebook.of(rules.resolved(getattr(self.job, "rules", ()), plan))
+            followed = lapses.Lapses(earlier, past.reset, book)
             followed.follow(tables[self.job.judged], tables.pop(lapses.FAULTS.name))
             told, moved = followed.unexplained(told) + followed.alerts, moved | followed.first
             draft.put(LAPSES, json.dumps(followed.state).encode())

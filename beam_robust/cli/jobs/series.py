@@ -14,7 +14,7 @@ from beam_robust.cli.writing.parts import Output
 
 _FORECASTS = {"key": pa.string(), "event_time": INSTANT}
 _FORECASTS |= dict.fromkeys(("prediction", "lower", "upper"), pa.float64()) | {"made_at": INSTANT}
-_NEED_A_REGRESSION = ("features", "channels", "classify", "pool", "learn_until")
+_NEED_A_REGRESSION = ("features", "channels", "classify", "pool", "peers", "learn_until")
 
 
 def chosen(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,7 +32,8 @@ def chosen(options: Mapping[str, Any]) -> dict[str, Any]:
     for name in filter(options.get, ("horizon", "circular")):
         raise click.UsageError(
             f"--{name} is for a number that is predicted from its own past: with no --features, "
-            "--lags, --no-seasons, --pool or --learn-until, and models that were learned so."
+            "--lags, --no-seasons, --pool, --peers or --learn-until, "
+            "and models that were learned so."
         )
     return {**options, "forecaster": False}
 

@@ -22,7 +22,7 @@ def request_from(options: Mapping[str, Any]) -> Request:
         target=options.get("target"),
         features=options["features"] or (),
         channels=options.get("channels"),
-        group=options.get("pool_by"),
+        group=options.get("pool_by") or options.get("peers_by"),
         carry=options.get("carry") or (),
         allow_categories=options.get("target") is not None,
         categories=options.get("categories") or (),

@@ -18,7 +18,7 @@ class Request:
         keys: The input's columns that together make the column `key`.
         sensors: The input's columns that each hold the `target` of one key, if there are such.
         channels: In place of a target, names and patterns for `features` beside any known ones.
-        group: The column by whose values keys are pooled.
+        group: The column by whose values keys are pooled, or are peers.
         carry: Columns to repeat beside the predictions, as they are.
         allow_categories: Whether a feature that holds text is a category, or a mistake.
         categories: Features that are categories even if they hold numbers.

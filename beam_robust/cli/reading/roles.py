@@ -52,10 +52,8 @@ def assign_unseen(request: Request, sensors: Sequence[str] = ()) -> Request:
 def with_limits(request: Request) -> Request:
     """An assigned request whose sentinels and ranges name its own columns."""
 
-    def meant(name: str, option: str) -> tuple[str, ...]:
-        if request.sensors and name == request.target:
-            return request.sensors
-        return (_among(name, request.measures, option),)
+    def meant(name: str, option: str) -> Sequence[str]:
+        return columns_meant(name, request, request.measures, option)
 
     return dataclasses.replace(
         request,
@@ -70,6 +68,13 @@ def with_limits(request: Request) -> Request:
             for column in meant(name, "--range")
         },
     )
+
+
+def columns_meant(name: str, request: Request, columns: Sequence[str], what: str) -> Sequence[str]:
+    """Those of the job's `columns` that an option names, perhaps by a pattern."""
+    if request.sensors and name == request.target:
+        return request.sensors
+    return [_among(each, columns, what) for each in _expanded(name, columns)]
 
 
 def _with_sensors(request: Request, sensors: Sequence[str]) -> Request:

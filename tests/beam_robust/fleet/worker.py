@@ -8,8 +8,11 @@ from apache_beam.utils import windowed_value
 from apache_beam.utils.timestamp import Timestamp
 
 from beam_robust import LearnPerKey
+from beam_robust.fleet.groups import CUED
 from beam_robust.fleet.learner import Learner
 from beam_robust.fleet.packing import PackRowsFn
+from beam_robust.fleet.peers import Compare
+from beam_robust.fleet.rules import PackRulesFn
 from beam_robust.keyed import residents
 from beam_robust.keyed.packing import addressed
 from beam_robust.keyed.stream import ShardFn
@@ -162,9 +165,18 @@ class FleetWorker(Worker):
         """Run another job on the same state."""
         model = model or RobustLinearRegression()
         transform = LearnPerKey(model, **{"target": "y", "features": FEATURES, **options})
-        _, shards, memory = transform._layout
+        self.transform, (_, shards, memory) = transform, transform._layout
         self.pack = PackRowsFn(transform._options, shards, pooled=False)
+        self.pack_rules = PackRulesFn(transform._options, shards)
         self.dofn = ShardFn(Learner(transform._options), shards, memory)
+
+    def change(self, rules):
+        """Send the elements of `rule_changes`, by their times."""
+        self.pack_rules.start_bundle()
+        for time, rule in rules.items():
+            self._keep(self.pack_rules.process(rule, Timestamp(time)))
+        for packed in self.pack_rules.finish_bundle():
+            self.deliver(packed.value, packed.timestamp)
 
     def send(self, events):
         self.pack.start_bundle()
@@ -186,3 +198,22 @@ class OneShard(FleetWorker):
     @property
     def timer(self):
         return self.timers["0"]
+
+
+class PeersWorker(FleetWorker):
+    """With a step for the `groups` before it, whose timers hold the keys' watermark back."""
+
+    def __init__(self, model=None, **options):
+        super().__init__(model, **options)
+        transform, shards = self.transform, self.dofn._shards
+        groups = Compare(transform._options, transform._shared_template, shards)
+        self.groups = FleetWorker()
+        self.groups.pack = PackRowsFn(transform._options, shards, pooled=True)
+        self.groups.dofn, self.send = ShardFn(groups, shards), self.groups.send
+
+    def advance(self, watermark):
+        self.groups.advance(watermark)
+        cued = (each.pop(CUED, ()) for each in (self.groups.out, self.groups.stamps))
+        for element, stamp in zip(*cued, strict=True):
+            self.deliver(element, Timestamp(stamp))
+        super().advance(watermark)

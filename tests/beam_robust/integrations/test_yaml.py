@@ -183,3 +183,32 @@ def test_with_no_target_the_features_are_channels():
     assert [row.score for row in found] == verdicts.score.tolist()
     assert found[250].expected.c2 == verdicts.expected[250, 2]
     assert {each.channel for row in out.incidents for each in row.channels} == {"c2"}
+
+
+def test_rules_and_peers_are_options_and_changes_a_second_input():
+    rows = [row for key in (1, 2, 3) for row in readings(key, key, n=60)]
+    start = min(row["time"] for row in rows)
+    spec = f"""
+        type: composite
+        transforms:
+          - {{name: Made, type: Create, config: {{elements: {json.dumps(rows)}}}}}
+          - name: Rows
+            type: AssignTimestamps
+            input: Made
+            config: {{language: python, timestamp: time}}
+          - name: Changes
+            type: Create
+            config: {{elements: [{{key: "2", high: -1000.0}}, {{key: "3", high: .nan}}]}}
+          - name: Fleet
+            type: LearnPerKey
+            input: {{rows: Rows, rule_changes: Changes}}
+            config:
+              {{key: turbine, target: power, features: [], peers: true,
+                rules: [{{key: 1, start: {start}, end: "2030-01-01T00:00Z"}}]}}
+        output: {{predictions: Fleet.predictions, told: Fleet.incidents, invalid: Fleet.invalid}}
+    """
+    step = YamlTransform(spec, providers=[yaml_provider.python(PROVIDER, None)])
+    out = run(lambda job: {n: it | n >> beam.Reshuffle() for n, it in (job | step).items()})
+    assert [row.key for row in out.predictions if row.status == "planned"] == ["1"] * 60
+    assert [row.key for row in out.told if row.kind == "limit"] == ["2"]
+    assert [(row.row, "high must be" in row.reason) for row in out.invalid] == [(None, True)]

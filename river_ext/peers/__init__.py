@@ -1,0 +1,5 @@
+"""What the other keys of a group read: `panel` is the kernel, and `model` the interface."""
+
+from river_ext.peers.model import BEYOND, FEATURE, Peers
+
+__all__ = ["BEYOND", "FEATURE", "Peers"]
