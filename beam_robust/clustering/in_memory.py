@@ -93,7 +93,7 @@ def sketch_blocks(settings: Settings, blocks: Sequence[Block], pane: Pane) -> Re
     hashes, size = fingerprints(points, times), min(len(points), sketch_size(settings.options))
     sample = np.argpartition(hashes, size - 1)[:size]
     sample = sample[np.lexsort((hashes[sample], times[sample]))]
-    sketch = Sketch.of(settings.options, points[sample])
+    sketch = Sketch.of(settings.options, points[sample], times[sample])
     waiting = [block.to_bytes() for block in blocks]
     return Result.sketched(blocks[0].key, pane, len(points), sketch)._replace(blocks=waiting)
 

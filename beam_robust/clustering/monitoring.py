@@ -22,11 +22,12 @@ from ..keyed.machine import EARLIEST, END_OF_INPUT, NEVER, Step, last_of
 from ..keyed.packing import item
 from ..keyed.table import Table
 from .naming import latest
+from .newcomer import Newcomer
 from .ordering import AT_ONCE, InOrderFn, WindowMachine, in_order
 from .results import Result
 from .saved import SAVED, from_json, to_json
 from .settings import Settings
-from .slots import Slots
+from .slots import NEW_CLUSTER, Slots
 
 # In slots that have rows: sound ones that close an incident, and the least between like alerts.
 _CALM, _QUIET = 3, 8
@@ -44,6 +45,7 @@ class Watch:
     def __init__(self, settings: Settings, plain: dict[str, Any] | None = None) -> None:
         self._features = settings.features
         self._tracker = Tracker(None, calm=_CALM, quiet=_QUIET)
+        self._newcomer = Newcomer(*(plain or {}).get("newcomer", ()))
         self.kept: dict[str, Any] | None = None
         self.raised: list[float] = []
         self.told: list[float] = []
@@ -64,6 +66,7 @@ class Watch:
             "end": self.end,
             "blamed": None if math.isnan(self._blamed) else self._blamed,
             "alerted": list(self._alerted.items()),
+            "newcomer": self._newcomer.to_plain(),
         }
 
     def take(self, result: Result) -> list[Incident]:
@@ -74,8 +77,10 @@ class Watch:
         if slots is None or pane.timing == "early" or heard:
             return []
         self.end = pane.end
-        observations, features = self._observations(slots, result.adopted)
-        told = self._tracker.add_many(observations, features)
+        new = slots.flagged["slot"] == NEW_CLUSTER
+        others = slots._replace(flagged=slots.flagged[~new])
+        told = self._tracker.add_many(*self._observations(others, result.adopted))
+        told += self._newcomer.take(slots.flagged[new], result.key, self._features)
         # A verdict rests on all of its window, so no alert is earlier than the window's last row.
         return self._news(self._dated(told, int(slots.latest.max()) / 1e6))
 
@@ -90,7 +95,8 @@ class Watch:
         return [each for each in told if not (each.open and each.start in self.told)]
 
     def open_incidents(self) -> list[Incident]:
-        return self._dated(self._tracker.open_incidents(), -math.inf)
+        new = self._newcomer.open_incidents(self._tracker.key, self._features)
+        return self._dated(self._tracker.open_incidents() + new, -math.inf)
 
     def _observations(self, slots: Slots, adopted: bool) -> tuple[np.ndarray, list[str | None]]:
         occupied, flagged = slots.occupied(), slots.flagged

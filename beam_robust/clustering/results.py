@@ -18,7 +18,7 @@ from river_ext.cluster.tracking import Extents
 from ..blocks.parcels import pack, unpack
 from .blocks import Block, pack_rows, select_rows, take
 from .settings import Settings
-from .slots import Slots, flagged_rows
+from .slots import NEW_CLUSTER, Slots, flagged_rows
 
 _PANES = {PaneInfoTiming.EARLY: "early", PaneInfoTiming.LATE: "late"}
 
@@ -136,7 +136,7 @@ class Result(NamedTuple):
             note,
             [Placed(*part) for part in placed],
             Names(*names),
-            sketch and Sketch(sketch[0], _judge(sketch[1])),
+            sketch and Sketch(sketch[0], _judge(sketch[1]), *sketch[2:]),
             blocks,
             slots and Slots(*slots),
             adopted,
@@ -154,8 +154,9 @@ def _plain(value: Any) -> Any:
 def _judge(fields: Any) -> Any:
     if fields is None:
         return None
-    scales, balls, usual = fields
-    return Judge(scales, Balls(*balls), usual and Usual(*usual))
+    scales, balls, usual, newcomers, held = Judge(*fields)
+    modes = (each and Usual(*each) for each in (usual, newcomers))
+    return Judge(scales, Balls(*balls), *modes)._replace(held=held)
 
 
 def with_rows(
@@ -178,5 +179,7 @@ def with_rows(
     if settings.monitor:
         scores, features = placement.scores[flagged], blamed[flagged]
         found = flagged_rows(times[flagged], scores, features, points[flagged, features], expected)
+        if judge := result.model.judge:
+            found["slot"][judge.in_new_cluster(points[flagged])] = NEW_CLUSTER
         slots = Slots.of(result.pane.newest(settings.period), times, found)
     return result._replace(placed=parts, slots=slots)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-VERSION = 2
+VERSION = 3
 SAVED = "saved"  # The tag of a step's `(key id, JSON)` pairs.
 
 
@@ -15,8 +15,8 @@ def to_json(**fields: Any) -> bytes:
 
 def from_json(data: bytes | str) -> dict[str, Any]:
     fields = json.loads(data)
-    if fields["version"] != VERSION:
+    if fields["version"] not in (2, VERSION):
         raise ValueError(
-            f"it has format {fields['version']}, and this release of beam-robust reads {VERSION}"
+            f"it has format {fields['version']}, and this release reads 2 and {VERSION}"
         )
     return fields

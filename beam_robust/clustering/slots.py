@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 SLOTS = 64
+NEW_CLUSTER = SLOTS  # In place of a slot, for the rows of one. They are one incident however rare.
 _NO_ROW = np.iinfo(np.int64).min
 
 FLAGGED = np.dtype(
@@ -42,13 +43,13 @@ class Slots(NamedTuple):
         times, flagged = times[times >= start], flagged[flagged["first"] >= start]
         latest = np.full(SLOTS, _NO_ROW)
         np.maximum.at(latest, slot(times), times)
-        flagged["slot"] = slot(flagged["first"])
-        return cls(latest, _by_slot(flagged))
+        flagged["slot"] = np.maximum(flagged["slot"], slot(flagged["first"]))
+        return cls(latest, by_slot(flagged))
 
     @classmethod
     def merge(cls, parts: Sequence["Slots"]) -> "Slots":
         latest, flagged = zip(*parts, strict=True)
-        return cls(np.max(latest, axis=0), _by_slot(np.concatenate(flagged)))
+        return cls(np.max(latest, axis=0), by_slot(np.concatenate(flagged)))
 
     def occupied(self) -> np.ndarray:
         """The slots that have rows."""
@@ -63,14 +64,16 @@ def flagged_rows(
     expected: np.ndarray,
 ) -> np.ndarray:
     """A `FLAGGED` record for each row."""
-    rows = np.ones(len(times), FLAGGED)
+    rows = np.zeros(len(times), FLAGGED)
+    rows["rows"] = 1
     rows["first"] = rows["last"] = times
     rows["actual"] = rows["low"] = rows["high"] = actual
     rows["score"], rows["feature"], rows["expected"] = scores, features, expected
     return rows
 
 
-def _by_slot(records: np.ndarray) -> np.ndarray:
+def by_slot(records: np.ndarray) -> np.ndarray:
+    """Merge the records of each slot."""
     if not len(records):
         return records
     # Ties between the worst rows are settled by their values, so that no order of merges shows.

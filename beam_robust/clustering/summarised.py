@@ -76,8 +76,8 @@ class _Sketching(_Sampling):
         sample = Sample(*arrays)
         copies = np.ceil(sample.copies * min(1, self.size / sample.copies.sum())).astype(int)
         timed = np.repeat(sample.points, copies, axis=0)
-        points = timed[np.argsort(timed[:, -1], kind="stable"), :-1]
-        sketch = Sketch.of(self.settings.options, np.ascontiguousarray(points))
+        timed = timed[np.argsort(timed[:, -1], kind="stable")]
+        sketch = Sketch.of(self.settings.options, timed[:, :-1].copy(), timed[:, -1].copy())
         return Result.sketched(known[0], pane, int(sample.totals.sum()), sketch)
 
 

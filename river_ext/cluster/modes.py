@@ -1,6 +1,6 @@
 """Groups of points, each kept as a center and a spread in every feature."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,8 @@ from .distances import TILE, load_tile
 
 # Modes are merged if they differ by less than this: by about 0.8 of their spread.
 _ALIKE = 0.3
+GROUP = 8  # Fewer points are no group.
+_GAP = 2.0  # Points are two groups if a gap is this many times as wide as one of them.
 
 
 class Modes(NamedTuple):
@@ -53,6 +55,31 @@ class Modes(NamedTuple):
         """Merge the closest pairs, until no two are alike and at most `most` are left."""
         modes = Modes(*(field.copy() for field in self))
         return modes.select(_merge(*modes, floor, most))
+
+
+def split_at_gaps(points: np.ndarray, least: float) -> Iterator[np.ndarray]:
+    """The places of each part with so many points. The space between two clusters is in neither."""
+    waiting = [np.arange(len(points))]
+    while waiting:
+        if len(part := waiting.pop()) < least:
+            continue
+        values, n_below = np.sort(points[part], axis=0), np.arange(1, len(part))[:, None]
+        gaps = np.diff(values, axis=0)
+        rising, ranks = np.sort(gaps, axis=0), gaps.argsort(axis=0).argsort(axis=0)
+        # All narrower gaps together are the width of several small clusters, which no side shows.
+        narrower = np.take_along_axis(rising.cumsum(axis=0) - rising, ranks, axis=0)
+        sides = [(values[:-1] - values[0], n_below), (values[-1] - values[1:], n_below[::-1])]
+        sides.append((narrower, ranks - np.sum(gaps == 0, axis=0)))
+        # A side of a few points has no width to go by, and one of one value may be mere rounding.
+        enough = min(GROUP, len(part) / 2)
+        widths = [np.where((n >= enough) & (width > 0), width, np.inf) for width, n in sides]
+        cuts, features = np.nonzero(gaps > _GAP * np.min(widths, axis=0))
+        if len(cuts):
+            even = np.abs(2 * cuts - len(part)).argmin()
+            low = points[part, features[even]] <= values[cuts[even], features[even]]
+            waiting += [part[low], part[~low]]
+        else:
+            yield part
 
 
 @kernel

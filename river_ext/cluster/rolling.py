@@ -12,6 +12,7 @@ from river import base
 
 from river_ext._options import whole_number
 
+from .candidates import DAY
 from .fitting import Model, Options, OutlierCount, Placement, fit
 from .inputs import LARGEST
 from .series import Series, Sketch, sketch_size
@@ -150,9 +151,11 @@ class RollingKMeansWithOutliers(base.Clusterer):
             self._series = Series()  # The past is of other features.
         count, rng = len(points), np.random.default_rng(self.seed)
         sample = np.sort(rng.permutation(count)[: sketch_size(self._options)])
+        # Rows have no times here, so for a schedule a window counts as a day.
+        times = (self._n_rows - count + sample) * (DAY / self.window_size)
         found, self._series = self._series.fit(
             self._options,
-            Sketch.of(self._options, points[sample]),
+            Sketch.of(self._options, points[sample], times),
             self._n_rows - count,
             self._n_rows,
             whole=count == self.window_size,

@@ -14,10 +14,9 @@ from .fitting import ALGORITHMS, Model, Options, too_few_points
 from .inputs import robust_scales, scaled
 from .judge import Judge
 from .lloyd import Problem, Solution, polish
-from .modes import Modes
+from .modes import GROUP, Modes
 from .past import Past, Verdicts
 from .seeding import seed_centers
-from .strays import GROUP
 from .swaps import finish
 from .tracking import Extents
 
@@ -33,17 +32,21 @@ def sketch_size(options: Options) -> int:
 
 
 class Sketch(NamedTuple):
-    """An even sample of a window in time order, and the alarm of that window alone."""
+    """An even sample of a window in time order, and the alarm of that window alone.
+
+    Without `times`, in microseconds, the points are evenly spaced.
+    """
 
     points: np.ndarray
     judge: Judge
+    times: np.ndarray | None = None
 
     @classmethod
-    def of(cls, options: Options, points: np.ndarray) -> "Sketch":
+    def of(cls, options: Options, points: np.ndarray, times: np.ndarray | None = None) -> "Sketch":
         scales = robust_scales(points) if options.scale else None
         rng, ones = np.random.default_rng(options.seed), np.ones(len(points))
         balls = find_balls(scaled(points, scales), ones, options.n_clusters, rng, _seeded)
-        return cls(points, Judge(scales, balls))
+        return cls(points, Judge(scales, balls), times)
 
 
 def _seeded(problem: Problem, n_centers: int, rng: np.random.Generator) -> Solution:
@@ -56,7 +59,7 @@ class WindowFit(NamedTuple):
 
     Attributes:
         margins: How far a cluster may move in each feature and still be the same.
-        adopted: Whether most of the flagged points will be usual from the next window on.
+        adopted: Whether most flagged points, new clusters apart, are usual from the next window on.
     """
 
     model: Model
@@ -81,15 +84,22 @@ class Series(NamedTuple):
         The window is learned if it is `whole`, and begins no earlier than the last learned one
         ended. So no row counts twice, however windows overlap or repeat.
         """
-        points = sketch.points
-        judge = sketch.judge._replace(usual=self.past and self.past.usual())
+        points, judge, times = sketch
+        times = np.linspace(start, end, len(points), False) if times is None else times
+        before = self.past and self.past.facing(points, times)
+        if before is not None:
+            judge = judge._replace(usual=before.usual(), held=before.held(points))
         balls, alone = judge.alone(points)
-        window = Verdicts(points, np.where(alone > 1, -1, balls), judge.scores(points, alone) > 1)
+        flagged = judge.scores(points, alone) > 1
+        window = Verdicts(points, times, np.where(alone > 1, -1, balls), flagged)
         learned = whole and (self.end is None or start >= self.end)
-        if self.past is None:
+        if before is None:
             past = Past.first(window)
         else:
-            past = self.past.after(window) if learned else self.past
+            # A window that is not learned may still be the first to show a new cluster.
+            after = before.after(window) if learned or flagged.sum() >= GROUP else before
+            past = after if learned else before
+            judge = judge._replace(newcomers=after.newcomers(before))
 
         members = points[_members(window, past)]
         scales, note = past.scales() if options.scale else None, None
@@ -102,14 +112,14 @@ class Series(NamedTuple):
         labels, _ = nearest(scaled(members, scales), scaled(centers, scales))
         extents = Extents.of(members, labels, centers, np.ones(len(members)))
         model = Model(centers, scales, 0.0, None, judge=judge)
-        margins = (self.past or past).margins()
+        margins = (before or past).margins()
         found = WindowFit(model, extents, margins, note, _is_adopted(window, judge, past))
         return found, Series(past, centers, end) if learned else self
 
 
 def _members(window: Verdicts, past: Past) -> np.ndarray:
     """Mark the points that get centers: the sound ones, and whole clusters that are only new."""
-    points, balls, flagged = window
+    points, _, balls, flagged = window
     members = ~flagged
     for ball in np.unique(balls[flagged & (balls >= 0)]):
         new = flagged & (balls == ball)
@@ -141,6 +151,7 @@ def _has_idle_center(solution: Solution) -> bool:
 
 def _is_adopted(window: Verdicts, judge: Judge, past: Past) -> bool:
     outliers = window.points[window.flagged]
+    outliers = outliers[~judge.in_new_cluster(outliers)]
     if len(outliers) < GROUP or past.is_young:
         return False
     return bool(np.mean(judge._replace(usual=past.usual()).scores(outliers) <= 1) > 0.5)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .candidates import Candidates
 from .modes import Modes
-from .past import Candidates, Past
+from .past import Past
 from .series import Series
 from .strays import Strays
 from .tracking import Tracks
@@ -24,9 +25,10 @@ def series_to_plain(series: Series) -> dict[str, Any] | None:
         "end": series.end,
         "centers": series.centers,
         "modes": tuple(past.modes),
-        "candidates": (*past.candidates.modes, *past.candidates[1:]),
+        "candidates": (*past.candidates.modes, *past.candidates.columns()),
         "strays": tuple(past.strays),
         "drift": past.drift,
+        "holds": np.broadcast_to(past.holds, len(past.drift)),
         "n_windows": past.n_windows,
         "n_rows": past.n_rows,
     }
@@ -36,18 +38,22 @@ def series_from_plain(plain: dict[str, Any] | None, n_features: int) -> Series:
     if plain is None:
         return Series()
     modes = Modes(*_columns(plain["modes"], "ppfi", n_features))
-    *waiting, n_windows, n_visits = _columns(plain["candidates"], "ppfiii", n_features)
+    kinds = "ppfiiiffb" if "holds" in plain else "ppfiii"  # The latter in format 2.
+    waiting = _columns(plain["candidates"], kinds, n_features)
     strays = Strays(*_columns(plain["strays"], "pfib", n_features))
-    [[drift]], [centers] = (
-        _columns([p], "p", n_features) for p in ([plain["drift"]], plain["centers"])
+    by_feature = [plain["drift"], plain.get("holds", [0] * n_features)]
+    [[drift, holds]], [centers] = (
+        _columns([p], "p", n_features) for p in (by_feature, plain["centers"])
     )
     if not (
         len(centers) and modes.weights.sum() > 0 and len(modes.seen) + len(strays.points) < 1000
     ):
         raise ValueError("the past has no modes, or too many")
-    candidates = Candidates(Modes(*waiting), n_windows, n_visits)
-    past = Past(modes, candidates, strays, drift, int(plain["n_windows"]), int(plain["n_rows"]))
-    return Series(past, centers, int(plain["end"]))
+    candidates = Candidates(Modes(*waiting[:4]), *waiting[4:])
+    counts = int(plain["n_windows"]), int(plain["n_rows"])
+    return Series(
+        Past(modes, candidates, strays, drift, *counts, holds), centers, int(plain["end"])
+    )
 
 
 def tracks_from_plain(plain: Any, n_features: int) -> Tracks:

@@ -7,11 +7,12 @@ import numpy as np
 
 from .distances import distance_table
 from .inputs import scaled
-from .modes import Modes, closest
+from .judge import reach
+from .modes import GROUP, Modes, closest, split_at_gaps
 
-GROUP = 8  # Fewer points are no group.
 _KEPT = 128  # Of one window's flagged points, and of all the earlier ones.
 _GROWTH_STEPS, _GROWTH_MARGIN = 12, 3.0
+_SHORT_RUN = 2  # Rows that each follow a flagged one.
 # A group is a state of the key, and not noise, if this share of its rows came in runs;
 _IN_RUNS = 0.75
 # or if it surely has this share of all rows, and lies this many of its spreads from the usual.
@@ -25,6 +26,7 @@ class Sighting(NamedTuple):
     since: int
     n_windows: int
     share: float
+    in_runs: bool
 
 
 class Strays(NamedTuple):
@@ -53,13 +55,26 @@ class Strays(NamedTuple):
     def plus(self, other: "Strays") -> "Strays":
         return Strays(*map(np.concatenate, zip(self, other, strict=True)))
 
-    def sift(self, usual: Modes, floor: np.ndarray, now: int) -> tuple[list[Sighting], "Strays"]:
-        """The groups that reach into this window, and the points to keep for the next."""
+    def sift(
+        self, usual: Modes, known: Modes, floor: np.ndarray, now: int
+    ) -> tuple[list[Sighting], "Strays"]:
+        """The groups that reach into this window, and the points to keep for the next.
+
+        It takes only a short run of rows to see a `known` group again.
+        """
         sightings, left = [], np.ones(len(self.points), bool)
         for members in _groups(self.points, floor) if now in self.windows[-1:] else ():
             sighting = self.select(members)._as_sighting(usual, floor, now)
             if sighting is not None:
                 sightings.append(sighting)
+                left[members] = False
+        if len(known.seen):
+            labels, gaps = closest(self.points, known.centers, np.maximum(known.spreads, floor))
+            back = left & (self.windows == now) & (gaps <= reach(len(floor)))
+            for at in np.flatnonzero(np.bincount(labels[back & self.in_run]) >= _SHORT_RUN):
+                members = back & (labels == at)
+                mode = known.select(np.array([at]))._replace(seen=np.array([now]))
+                sightings.append(Sighting(mode, now, 1, self.shares[members].sum(), True))
                 left[members] = False
         return sightings, self.select(np.flatnonzero(left)[-_KEPT:])
 
@@ -75,8 +90,9 @@ class Strays(NamedTuple):
         # By the median, since one glitch in a tiny window is a large share of that window.
         steady = min(share, np.median(recent.shares) * len(recent.shares) / (now - since + 1))
         common = steady * (1 - _SURELY / len(recent.points) ** 0.5) >= _LEAST_SHARE
-        if self.in_run.mean() >= _IN_RUNS or (common and gap > _APART):
-            return Sighting(mode, since, len(np.unique(recent.windows)), share)
+        in_runs = bool(self.in_run.mean() >= _IN_RUNS)
+        if in_runs or (common and gap > _APART):
+            return Sighting(mode, since, len(np.unique(recent.windows)), share, in_runs)
         return None
 
 
@@ -94,5 +110,5 @@ def _groups(points: np.ndarray, floor: np.ndarray) -> Iterator[np.ndarray]:
             members = core | (closest(rest, mode.centers, np.maximum(mode.spreads, 1))[1] <= end)
             if members.sum() == count:
                 break
-        yield left[members]
+        yield from (left[members][part] for part in split_at_gaps(rest[members], GROUP))
         left = left[~members]

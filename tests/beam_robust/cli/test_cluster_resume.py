@@ -1,6 +1,7 @@
 """`cluster --resume`, incidents and the exit status."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -49,6 +50,22 @@ def test_two_runs_give_what_one_gives_and_alert_once(options):
     assert {Path(record["file"]).name for record in second["outliers"]} == {"farm.csv", "later.csv"}
     assert [second.summary[name] for name in ("alerts", "new_alerts")] == [1, 0]
     assert '"modes":{"centers"' in (second.folder / "report.html").read_text("utf-8")
+
+
+def test_a_new_cluster_is_one_alert_over_daily_runs_as_in_one():
+    rows = farm(14 * 24, KEYS[:1])
+    for row in rows[10 * 24 :: 2]:
+        row |= {"wind": 9 + row["temp"] / 50, "power": 5000 + row["temp"]}
+    save(rows)
+    whole, runs = run(LINE, "whole"), []
+    for at, (start, stop) in enumerate(pairwise([0, 10 * 24 + 22, 12 * 24 + 5, None])):
+        save(rows[start:stop])
+        runs.append(run(f"{LINE} --resume run{at - 1}" if at else LINE, f"run{at}"))
+    assert latest("incidents", ["id"], *runs).keys() == latest("incidents", ["id"], whole).keys()
+    for outputs in (whole, runs[-1]):
+        found = [each for each in outputs["incidents"] if each["kind"] == "new cluster"]
+        assert [(each["feature"], each["rows"]) for each in found] == [("power", "48")]
+    assert sum(each.summary["new_alerts"] for each in runs) == whole.summary["new_alerts"]
 
 
 def test_rows_that_were_read_before_are_set_aside_and_an_empty_run_keeps_the_state(rows):

@@ -133,6 +133,28 @@ def test_ids_last_when_k_is_too_large_and_a_real_cluster_is_new():
     assert len(places) == len(dict(places)) <= 5
 
 
+@pytest.mark.parametrize("summary_size", [None, 1000])
+def test_a_new_cluster_is_one_incident_in_any_order_and_on_a_stream(summary_size):
+    """It lies within the range of each feature, and has every fourth row."""
+    rows = minutes(9) + minutes(21, blobs=[*BLOBS, (30, 30)], skipped=range(9))
+    found = cluster(rows, MINUTES, n_clusters=4, summary_size=summary_size)
+    assert [row["row"] for row in found.outliers] == rows[543:1020:4]
+    assert [len(window["new_ids"]) for window in found.centers[1:]] == [0] * 8 + [1] + [0] * 11
+    assert told(found, "kind", "start", "end", "rows", "alert_at", "open") == [
+        ("new cluster", 543, 599, 15, 599, True),
+        ("new cluster", 543, 1019, 120, 599, False),
+    ]
+    assert len(set(told(found, "id"))) == 1
+
+    if not summary_size:
+        with mock.patch.object(stream, "wall_clock", lambda: 1259 * 10**6):
+            streamed = cluster_stream(rows[700:], rows[:700], 1260, window=MINUTES, n_clusters=4)
+        assert streamed.incidents == found.incidents
+    random.Random(0).shuffle(rows)
+    batched = cluster(rows, MINUTES, n_clusters=4, summary_size=summary_size, batch_size=77)
+    assert batched.incidents == found.incidents
+
+
 def test_a_large_window_has_the_means_of_all_its_rows_as_centers():
     rows = readings(range(9000), glitches={77})
     [window] = cluster(rows, FixedWindows(9000), batch_size=2000).centers

@@ -21,12 +21,14 @@ WIDTH = 120
 SEEDS = [0, 1]
 
 
-def flags(*columns, width=WIDTH, k=2):
+def flags(*columns, width=WIDTH, k=2, step=60):
+    """Of rows that come `step` seconds apart, from the first of January."""
     points, options = np.column_stack(columns).astype(float), Options(k, scale=True)
     series, found = Series(), []
     for start in range(0, len(points), width):
         window = points[start : start + width]
-        fit, series = series.fit(options, Sketch.of(options, window), start, start + width)
+        bounds = start * step * 10**6, (start + width) * step * 10**6
+        fit, series = series.fit(options, Sketch.of(options, window), *bounds)
         found.append(fit.model.place(window).flagged)
     return np.concatenate(found)
 
@@ -67,10 +69,70 @@ def test_a_lasting_change_is_normal_after_eight_windows(change, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("rows", [12, 2 * WIDTH])
-def test_a_mode_is_normal_once_it_has_recurred(rows, seed):
+def test_a_mode_that_keeps_a_schedule_is_normal_from_its_third_visit(rows, seed):
     window, a, b = stream(50, seed)
     batch = (np.arange(len(a)) - 8 * WIDTH) % (12 * WIDTH) < rows
     assert_flags(flags(a + 70 * batch, b + 30 * batch), batch & (window < 32))
+
+
+def visits(days, hours, seed=0):
+    """Daily windows of rows ten minutes apart, and the number of the visit that each is in."""
+    _, a, b = stream(int(days[-1]) + 3, seed, 144)
+    since = np.arange(len(a))[:, None] / 6 - 24 * np.array(days)
+    return a, b + 100, ((since >= 0) & (since < hours)) @ np.arange(1, len(days) + 1)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("hours", [3, 36])
+@pytest.mark.parametrize("zero", [False, True])
+def test_a_fault_that_returns_at_no_fixed_time_is_flagged_each_time(zero, hours, seed):
+    a, b, visit = visits([6.2, 13.5, 17.9, 29.6, 37.0, 43.1, 55.6], hours, seed)
+    found = flags(a, np.where(visit, (b + 300) * (not zero), b), width=144, step=600)
+    assert found[visit > 0].all() and found[visit == 0].mean() < 0.001
+
+
+@pytest.mark.parametrize(
+    ("days", "n_flagged"),
+    [
+        ([8.1, 15.12, 22.09, 29.13], 2),  # Each week, give or take an hour.
+        ([31, 59, 90, 120], 2),  # On the first of each month,
+        ([30, 58, 89, 119], 2),  # and on the last.
+        ([6.2, 9.5, 11.9, 17.6, 21.0, 27.1, 30.6, 36.3], 6),  # At any time, but often.
+    ],
+)
+def test_a_job_is_normal_by_its_schedule_or_by_coming_often(days, n_flagged):
+    a, b, visit = visits(days, 3)
+    found = flags(a, b + 300 * (visit > 0), width=144, step=600)
+    assert np.array_equal(found, (visit > 0) & (visit <= n_flagged))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("k", "n_features", "first"), [(2, 2, 4), (3, 4, 6), (2, 3, 20)])
+def test_rows_that_move_within_each_features_range_are_flagged(k, n_features, first, seed):
+    rng, window = np.random.default_rng(seed), np.arange((first + 2) * WIDTH) // WIDTH
+    moved = (window >= first) & (rng.random(len(window)) < 0.25)
+    columns = rng.normal(size=(n_features, len(window)))
+    columns[:2] += np.where(moved, [[35], [15]], 40 * rng.integers(k, size=len(window)))
+    assert_flags(flags(*columns, k=k), moved)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("n_features", [1, 4])
+def test_drift_does_not_excuse_a_held_zero(n_features, seed):
+    """As of a lake whose temperature moves by degrees from one week to the next."""
+    rng, rows = np.random.default_rng(seed), np.arange(9 * WIDTH)
+    columns = rng.normal(size=(n_features, len(rows)))
+    columns[0] += np.repeat([18, 22, 17, 21, 15, 19, 14, 18, 16], WIDTH)
+    dead = (rows >= 7 * WIDTH - 20) & (rows < 7 * WIDTH + 45)
+    columns[0, dead] = 0
+    found = flags(*columns.round(1), k=3)
+    assert np.array_equal(found[6 * WIDTH :], dead[6 * WIDTH :])
+
+
+def test_a_value_at_which_a_drift_comes_to_rest_is_not_held():
+    window, a, _ = stream(12, 0)
+    falling = 30 - np.minimum(np.arange(len(a)), 8.7 * WIDTH) / 50
+    assert not flags(a, falling.round(1))[window >= 8].any()
 
 
 @pytest.mark.parametrize("value", [-9999, 45])
@@ -178,6 +240,12 @@ def test_the_rolling_estimator_remembers_more_than_its_window():
     found = rolled(RollingKMeansWithOutliers(**options), points)
     assert_flags(found, (window >= 10) & (window < 17), window != 17)
     assert not rolled(RollingKMeansWithOutliers(**options, past=False), points)[window > 10].any()
+
+
+def test_a_rolling_estimator_of_the_second_release_goes_on_with_its_candidate():
+    old = pickle.loads((GOLDEN / "rolling_v2.pickle").read_bytes())  # Two windows into the change.
+    window, a, b = stream(9, 1)
+    assert_flags(rolled(old, np.column_stack([a, b + 40])), window < 5, window > 5)
 
 
 def test_a_rolling_estimator_of_the_first_release_goes_on():
