@@ -29,12 +29,7 @@ def trusted_until(minutes: np.ndarray, counts: np.ndarray, clock: Mapping[str, A
     """
     earlier = clock.get("minutes", [])
     times = np.union1d(np.array(earlier, np.int64), minutes)
-    # A wrong zone is off by less than a day, and made-up rows run on with no leap.
-    past = int(times.searchsorted(time.time() / 60 + _DAY))
-    if 1 < past < len(times) and (not earlier or earlier[-1] < times[past]):
-        *steps, leap = np.diff(times[: past + 1])
-        if leap > max(_FAR * np.median(steps), _MONTH):
-            return int(times[past - 1])
+    leap = _before_leap(times, earlier)
     times = times[-_LOOKED_AT:]
     gaps, half = np.diff(times), (len(times) - 1) // 2
     usual = np.sort(gaps[:half])[-3] if half >= _FEW else _MONTH
@@ -46,8 +41,17 @@ def trusted_until(minutes: np.ndarray, counts: np.ndarray, clock: Mapping[str, A
         new = counts[minutes > earlier[-1]].sum() if earlier else 0
         alone = earlier and clock["doubted"] in (None, minutes[-1])
         if 2 * ahead < new or (after[at] <= _FEW and (2 * ahead < counts.sum() or alone)):
-            return int(times[at])
-    return None
+            return int(times[at] if leap is None else min(times[at], leap))
+    return leap
+
+
+def _before_leap(times: np.ndarray, earlier: list[int]) -> int | None:
+    # A wrong zone is off by less than a day, and made-up rows run on with no leap.
+    past = int(times.searchsorted(time.time() / 60 + _DAY))
+    if not 1 < past < len(times) or (earlier and earlier[-1] >= times[past]):
+        return None
+    steps = np.diff(times[: past + 1])
+    return int(times[past - 1]) if steps[-1] > max(_FAR * np.median(steps[:-1]), _MONTH) else None
 
 
 def advanced(clock: Mapping[str, Any], trusted: np.ndarray, minutes: np.ndarray) -> dict[str, Any]:
