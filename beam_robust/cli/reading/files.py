@@ -102,6 +102,8 @@ def open_file(path: str) -> Iterator[IO[bytes]]:
                 if start.startswith(magic):
                     file = stack.enter_context(unpack(file))
             yield file
+    except UnicodeError as error:
+        raise UserError(f"{path} is not in the encoding that --encoding names: {error}") from error
     except _DAMAGED as error:
         raise UserError(f"Cannot read {path}: {error}") from error
 

@@ -15,13 +15,14 @@ from beam_robust.cli.reading import cells, names, times
 from beam_robust.cli.reading.chunk import Chunk
 from beam_robust.cli.reading.formats import read_chunks
 from beam_robust.cli.reading.number_survey import NumberSurvey, total
-from beam_robust.cli.reading.numbers import read_numbers
+from beam_robust.cli.reading.numbers import read_numbers, split_units
 from beam_robust.cli.reading.request import Request
 from beam_robust.cli.reading.time_survey import TimeSurvey
 from beam_robust.rows import is_number
 from river_ext import Rule
 
 PERIOD = ("start", "end")
+_LONGER = {f"{name}{word}": name for name in PERIOD for word in ("time", "date")}
 _NUMBERS = ("low", "high", "sensitivity", "least_size")
 ALL = (*PERIOD, "column", *_NUMBERS, "least_length")
 _MOST_RULES = 100_000
@@ -33,15 +34,25 @@ def read_rules(path: str, fields: tuple[str, ...], job: Request, notes: list[str
     """The rules in these `fields` and in `key`, which may also be called as the job's keys are."""
     keys = job.keys if job.keys or job.sensors else parameters.columns(job.key or "")
     how = {name: getattr(job, name) for name in _AS_THE_INPUT}
-    request = Request(key="key", time=(), features=(*fields, *keys), **how)
+    request = Request(key="key", time=(), features=(*fields, *keys, *_LONGER), **how)
     rules: list[Rule] = []
+    chunk = None
     for chunk in read_chunks(path, request):
-        for line, reason, _ in chunk.broken:
-            raise UserError(f"{path}, line {line}: {reason}.")
+        for line, reason, text in chunk.broken:
+            if not text.startswith(("#", "//", "```")):
+                raise UserError(f"{path}, line {line}: {reason}.")
         if len(rules) + len(chunk.lines) > _MOST_RULES:
             raise UserError(f"{path} has over {_MOST_RULES:,} rules. A key may be a pattern: pump*")
-        rules += _Table(path, chunk, request, notes).rules(fields, keys)
+        rules += _Table(path, _renamed(chunk), request, notes).rules(fields, keys)
+    if chunk is None:  # As after an export that failed, which must not lift every limit.
+        raise UserError(f"{path} is empty. For no rules, keep its header.")
     return rules
+
+
+def _renamed(chunk: Chunk) -> Chunk:
+    """The likes of "Start time" are `start`. A date and a time apart are then two of one name."""
+    header = [_LONGER.get(names.fold(name), name) for name in chunk.cells.column_names]
+    return chunk._replace(cells=chunk.cells.rename_columns(header))
 
 
 @dataclasses.dataclass
@@ -100,7 +111,10 @@ class _Table:
         parts = [cells.read_names(self.chunk.column(n), ()).dictionary_decode() for n in keys]
         if len(parts) > 1:
             parts = [cells.join_names([part.fill_null("*") for part in parts])]
-        return parts[0].to_pylist() if parts else [None] * len(self.chunk.lines)
+        found = parts[0].to_pylist() if parts else [None] * len(self.chunk.lines)
+        if None in found and all(re.fullmatch(r"\d+\.0", key) for key in filter(None, found)):
+            return [key and key[:-2] for key in found]  # As pandas writes integers beside a blank.
+        return found
 
     def _numbers(self, name: str) -> list[Any]:
         """What cannot be read stays text, for `Rule` to refuse."""
@@ -111,8 +125,10 @@ class _Table:
         request = dataclasses.replace(self.request, features=_NUMBERS)
         survey, text = NumberSurvey(self.path, request, self.chunk.delimiter), self._text(name)
         survey.see(self.chunk)
-        read = read_numbers(text, survey.decimals(total(survey.kinds.values()))[name]).to_pylist()
-        return [cell if it is None else it for it, cell in zip(read, text.to_pylist(), strict=True)]
+        bare, units = split_units(text)  # A unit might not be that of the column.
+        read = read_numbers(bare, survey.decimals(total(survey.kinds.values()))[name])
+        found = zip(read.to_pylist(), units.to_pylist(), text.to_pylist(), strict=True)
+        return [cell if unit or it is None else it for it, unit, cell in found]
 
     def _times(self) -> dict[str, list[Any]]:
         """They are written as the input's are, or else in any way that needs no option."""
@@ -121,7 +137,8 @@ class _Table:
             raw = [self._text(name) for name in PERIOD]
         both, count = pa.concat_arrays(raw), len(self.chunk.lines)
         stacked = Chunk(pa.table({"start": both}), self.chunk.lines.repeat(2))
-        for time_format in dict.fromkeys([self.request.time_format, None]):
+        own = "excel" if times.numeric_format(both) == "excel or epoch" else None
+        for time_format in dict.fromkeys([self.request.time_format or own, own]):
             request = dataclasses.replace(self.request, time=("start",), time_format=time_format)
             survey = TimeSurvey(self.path, request, stacked)
             survey.see(stacked)

@@ -1,17 +1,25 @@
 """`--limit`, `--planned`, `--rules` and `--peers`."""
 
+import dataclasses
+import json
 from datetime import timedelta
 from pathlib import Path
 
+import apache_beam as beam
 import pytest
+from apache_beam.testing.test_stream import TestStream
 from apache_beam.utils.timestamp import Timestamp
 
 from beam_robust.cli.errors import UserError
 from beam_robust.cli.jobs import rules
+from beam_robust.cli.jobs.base import Past
+from beam_robust.cli.jobs.learn import Learn
 from beam_robust.cli.reading.request import Request
 from beam_robust.cli.reading.rules import ALL, PERIOD, read_rules
 from beam_robust.cli.reading.streams import Stream
+from beam_robust.streams import kafka
 from river_ext import Rule
+from tests.beam_robust import runners
 from tests.beam_robust.cli.command import LEARN, START, instant, refusal, run, save
 from tests.beam_robust.fleet.worker import Cell
 from tests.river_ext.peers.stations import scale_of, stations
@@ -100,6 +108,8 @@ def test_a_mistake_is_named(rows, options, cause):
         "\ufeffKey;Start;End;Reason\r\n007;25.01.2024 02:00;25.01.2024 06:00;Gears, oil\r\n;;;\r\n",
         "Planned work\n\nTurbine\tstart\tend\n 007 \t1/25/2024 2:00 AM\t1/25/2024 6:00 AM\n",
         ",end,start,key\n0,2024-01-25 07:00:00+01:00,2024-01-25 03:00:00+01:00,007",
+        "```\nkey,start,end\n007,45316.0833333333333,45316.25\n```\n",
+        "key,Start time,End time\n007,2024-01-25 02:00,2024-01-25 06:00\n",
         '{"key": "007", "start": 1706148000, "end": 1706162400}\n',
     ],
 )
@@ -108,8 +118,15 @@ def test_a_plan_is_read_as_people_save_it(tmp_path, text):
     assert found == [Rule(key="007", start="2024-01-25T02:00", end="2024-01-25T06:00")]
 
 
+def test_whole_numbers_are_keys_though_a_blank_made_them_floats(tmp_path):
+    path = str(write("key,high\n7.0,1\n,2\n", tmp_path / "rules"))
+    assert read_rules(path, ALL, JOB, []) == [Rule(key=7, high=1), Rule(high=2)]
+    with pytest.raises(UserError, match="not in the encoding"):
+        read_rules(path, ALL, dataclasses.replace(JOB, encoding="utf-16"), [])
+
+
 def test_rules_are_read_with_decimal_commas_and_units_of_time(tmp_path):
-    text = "Key;Column;Low;High;Least length\nNA;wind;-0,5;;\n;;;1.200,5;15 min\n"
+    text = "Key;Column;Low;High;Least length\nNA;wind;−0,5;;\n;;;1.200,5;15 min\n"
     assert read_rules(str(write(text, tmp_path / "rules")), ALL, JOB, []) == [
         Rule(key="NA", column="wind", low=-0.5),
         Rule(high=1200.5, least_length=900),
@@ -128,6 +145,9 @@ def test_rules_are_read_with_decimal_commas_and_units_of_time(tmp_path):
         (PERIOD, "start,end\n2024-01-05,2024-01-05", "line 2: .* end on the next"),
         (PERIOD, "start,end\n01/02/2024 08:00,01/03/2024 08:00", "--date-order"),
         (ALL, "key,low,hihg\n7,1,2", "'hihg'. Is it high"),
+        (PERIOD, "start date,start time,end\n2024-01-05,08:00,2024-01-06", "2 columns called"),
+        (ALL, "", "is empty"),
+        (ALL, "key,high\n7,5 MW", "line 2: high must be a number, not '5 MW'"),
         (ALL, "key,high\n7,hot", "line 2: high must be"),
         (ALL, "key,least_length\n7,15", "line 2: '15' is not a number with a unit"),
     ],
@@ -150,6 +170,30 @@ def test_a_live_job_takes_each_new_version_of_its_file_and_survives_a_bad_one(tm
     assert look("7,1", 20) == look("7,hot", 30) == look("7,hot", 40) == []
     assert caplog.text.count("line 2: high must be") == 1
     assert look("", 5) == [([Rule(low=0)], Timestamp(micros=10_000_001))]
+
+
+def test_a_limit_that_is_saved_while_a_job_runs_raises_alerts(tmp_path, monkeypatch):
+    monkeypatch.setattr(rules, "LOOK_EVERY", 0)
+    path, source = str(write("high\n", tmp_path / "rules.csv")), TestStream()
+    for second in range(1_700_000_000, 1_700_000_040, 10):
+        message = json.dumps({"turbine": "7", "time": second, "power": 5, "wind": 1}).encode()
+        source.advance_watermark_to(second).add_elements([(None, message)])
+
+    def edited(message):
+        if b"1700000020" in message[1]:
+            Path(path).write_text("high\n4\n")
+        return message
+
+    topic = source.advance_watermark_to_infinity() | beam.Map(edited)
+    monkeypatch.setattr(kafka, "ReadFromKafka", lambda *_, **__: topic)
+    stream, job = Stream(url="kafka://127.0.0.1:1/a"), Learn(rule_files={"rules": path})
+
+    def build(pipeline):
+        batches = stream.read(pipeline, plan := stream.plan(JOB)).valid
+        return {"told": job.expand(batches, None, plan, Past(), 0.0).told}
+
+    told = [row for batch in runners.run(build, streaming=True).told for row in batch.to_pylist()]
+    assert [it["start"].timestamp() for it in told if it["kind"] == "limit"] == [1_700_000_020]
 
 
 def test_stations_watch_each_other_from_run_to_run(rows):
