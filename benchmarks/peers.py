@@ -27,7 +27,7 @@ LOADS = {
     "Rows, 10,000 keys": (Load(100_000, keys=10_000), False),
     "Arrow batches, 100 keys": (Load(1_000_000, keys=100), True),
     "Arrow batches, 10,000 keys": (Load(1_000_000, keys=10_000), True),
-    "Arrow batches, 32 keys at moments of their own": (Staggered(1_000_000, keys=32), True),
+    "Arrow batches, 16 keys at moments of their own": (Staggered(1_000_000, keys=16), True),
 }
 
 

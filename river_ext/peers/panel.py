@@ -14,7 +14,7 @@ from river_ext._jit import kernel
 from river_ext._numba import part
 from river_ext.filters.judging import LARGEST
 
-SEATS = 32  # More would hardly steady the median, and each row pays for them.
+SEATS = 16  # More would hardly steady the median, and each row pays for them.
 FEWEST = 5  # The newer half of the votes count, and at least so many.
 STALE = 2.5  # In a seat's usual gaps: how long its vote stands.
 ABSENT = 200  # Rounds that a seat may miss before another key gets it.
