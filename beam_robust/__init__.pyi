@@ -16,5 +16,6 @@ from .labels.records import Outcome as Outcome
 from .labels.records import Unmatched as Unmatched
 from .labels.transform import LearnFromLabels as LearnFromLabels
 from .notices.sending import SendNotices as SendNotices
+from .notices.transform import Noticed as Noticed
 from .notices.transform import ToNotices as ToNotices
 from .rows import Invalid as Invalid

@@ -46,11 +46,11 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
             memory=args.memory,
         )
     )
-    notices = (fleet.incidents, fleet.open_alerts) | "Notices" >> ToNotices(
+    told = (fleet.incidents, fleet.open_alerts) | "Notices" >> ToNotices(
         args.budget, target="power", allowed_lateness=args.lateness + args.max_delay + 1
     )
     for place, url in enumerate(os.environ.get("BEAM_ROBUST_NOTIFY", "").split()):
-        _ = notices | f"Notify {place}" >> SendNotices(url)
+        _ = told.notices | f"Notify {place}" >> SendNotices(url)
     counts = (
         fleet.predictions
         | "Status" >> beam.Map(lambda prediction: prediction.status)
@@ -67,7 +67,7 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
     outputs = {
         **fleet._asdict(),
         "invalid": (messages.invalid, fleet.invalid) | "AllInvalid" >> beam.Flatten(),
-        "notices": notices,
+        "notices": told.notices,
         "counts": counts,
         "centers": report.centers,
         "anomalies": report.outliers,

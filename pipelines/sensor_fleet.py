@@ -56,10 +56,11 @@ def build(pipeline: beam.Pipeline, args: argparse.Namespace) -> None:
     fleet = readings | "Learn" >> LearnPerKey(
         model, target="wind_speed", features=["temp"], with_interval=True
     )
+    told = (fleet.incidents, fleet.open_alerts) | ToNotices(target="wind_speed")
 
     outputs = {
         **fleet._asdict(),
-        "notices": (fleet.incidents, fleet.open_alerts) | ToNotices(target="wind_speed"),
+        "notices": told.notices,
         "models": fleet.models | "ModelRecord" >> beam.MapTuple(saved_model),
         "unparsed": unparsed | beam.MapTuple(lambda row, error: {"reason": error[1], "row": row}),
     }

@@ -61,7 +61,7 @@ pipeline:
       ("Split.undated", "undated"),
       ("Fleet.predictions", "predictions"), ("Fleet.outliers", "outliers"),
       ("Fleet.invalid", "invalid"), ("Fleet.incidents", "incidents"), ("Fleet.models", "models"),
-      ("Notices", "notices"),
+      ("Notices.notices", "notices"),
       ("Days.centers", "centers"), ("Days.outliers", "far_rows"), ("Days.invalid", "unclustered"),
     ] %}
     - name: Write {{ name }}

@@ -9,7 +9,7 @@ import numpy as np
 from apache_beam.transforms.window import GlobalWindows
 
 from river_ext.monitor import Incident, Tracker
-from river_ext.monitor.incident import Kind
+from river_ext.monitor.incident import Kind, Update
 from river_ext.monitor.state import OBSERVATION
 from river_ext.monitor.tracker import REASONS
 from river_ext.verdict import Reason
@@ -58,6 +58,7 @@ class Watch:
             self._blamed = math.nan if plain["blamed"] is None else float(plain["blamed"])
             self._alerted = {name: float(time) for name, time in plain["alerted"]}
         self._tracker.sensitivity = settings.sensitivity
+        self._tracker.updates = True  # type: ignore[attr-defined]
 
     def to_plain(self) -> dict[str, Any]:
         return {
@@ -91,8 +92,10 @@ class Watch:
         return int(incidents.moments(self._tracker.silence_due or math.inf))
 
     def _news(self, told: list[Incident]) -> list[Incident]:
-        self.raised += [each.start for each in told if each.open and self.kept]
-        return [each for each in told if not (each.open and each.start in self.told)]
+        raised = [each for each in told if each.open and not isinstance(each, Update)]
+        self.raised += [each.start for each in raised if self.kept]
+        again = [each for each in raised if each.start in self.told]
+        return [Update(*each) if each in again else each for each in told]
 
     def open_incidents(self) -> list[Incident]:
         new = self._newcomer.open_incidents(self._tracker.key, self._features)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from river_ext.monitor.incident import Incident, Kind
+from river_ext.monitor.incident import Incident, Kind, Update, grade
 from river_ext.monitor.tracker import lone_alert
 
 from .slots import FLAGGED, by_slot
@@ -31,7 +31,10 @@ class Newcomer:
         if self._calm == _CALM:
             self._rows = self._rows[:0]
             return [each._replace(open=False) for each in before]
-        return [] if before else self.open_incidents(key, features)
+        now = self.open_incidents(key, features)
+        if not before:
+            return now
+        return [Update(*each) for each in now if grade(each.severity) > grade(before[0].severity)]
 
     def open_incidents(self, key: Any, features: Sequence[str]) -> list[Incident]:
         found = []

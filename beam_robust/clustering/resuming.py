@@ -32,9 +32,7 @@ class Resume(beam.PTransform):
             rows, as_parcels(saved.histories), as_parcels(saved.watches)
         )
         states = as_parcels(clustered.saved), as_parcels(watched[SAVED])
-        outputs = found._asdict()
-        return outputs | {
-            "incidents": (found.incidents, outputs.pop("open_alerts")) | "Told" >> beam.Flatten(),
+        return found._asdict() | {
             "state": states | "Save" >> beam.Flatten(),
             "unfinished": clustered.rows[UNFINISHED],
         }

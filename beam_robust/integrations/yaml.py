@@ -169,13 +169,23 @@ def cluster_with_outliers(
 
 
 @beam.ptransform_fn
-def to_notices(incidents: beam.PCollection, **options: Any) -> beam.PCollection:
-    """Turns `incidents` and `open_alerts`, given as one list of inputs, into notices.
+def to_notices(
+    incidents: beam.PCollection, *, warm_start: Optional[str] = None, **options: Any
+) -> dict[str, beam.PCollection]:
+    """Turns `incidents` and `open_alerts`, given as one list of inputs, into `notices` and `state`.
 
     Args:
-        **options: Those of `ToNotices`, such as `budget` and `target`, with durations in seconds.
+        warm_start: Where an earlier run's `state` was written.
+        **options: Other options of `ToNotices`, with durations in seconds and times in ISO 8601.
     """
-    return with_schema(incidents | beam_robust.ToNotices(**options), "notices", _NOTICE)
+    if isinstance(options.get("as_of"), str):
+        options["as_of"] = datetime.fromisoformat(options["as_of"])
+    if warm_start is not None:
+        paths = incidents.pipeline | "WarmStart" >> beam.Create([warm_start])
+        options["warm_start"] = paths | "ReadState" >> beam.FlatMap(read_snapshots) | beam.Values()
+    told = incidents | beam_robust.ToNotices(**options)
+    state = told.state | "Snapshot" >> beam.Map(lambda state: _saved_model(_ONLY_KEY, state))
+    return _outputs(notices=(told.notices, _NOTICE), state=(state, _SAVED))
 
 
 @beam.ptransform_fn

@@ -1,9 +1,10 @@
 """The `ToNotices` transform."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -21,17 +22,32 @@ from river_ext.notices.triage import BUDGET, TOGETHER, Triage
 from ..blocks.block import Block
 from ..blocks.parcels import block_parcels, pack, unpack
 from ..blocks.row_blocks import RowBlock
-from ..fleet.options import Seconds, micros
+from ..fleet.options import Moment, Seconds, micros, seconds
 from ..incidents import moments
 from ..keyed.layout import Layout
-from ..keyed.machine import Machine, Step
+from ..keyed.machine import END_OF_INPUT, NEVER, Machine, Step
+from ..keyed.packing import seed
 from ..keyed.table import Table
 from ..rows import fields_of
 from ..runners import prevent_lost_rows
 from ..windows import unwindowed
 
 NAMESPACE = "beam_robust.ToNotices"
+_STATE = "state"
 WAIT = 2.0  # Seconds. It is more than the `max_delay` of a fleet with the defaults.
+
+
+class Noticed(NamedTuple):
+    """The outputs of `ToNotices`.
+
+    Attributes:
+        notices: A `river_ext.Notice`, whose times are `Timestamp`s, each time that one is told.
+        state: When the input ends or the job is drained, a dict for JSON and for `warm_start`.
+            There is none until there has been an alert.
+    """
+
+    notices: beam.PCollection
+    state: beam.PCollection
 
 
 class ToNotices(beam.PTransform):
@@ -39,8 +55,7 @@ class ToNotices(beam.PTransform):
 
     The input is `(result.incidents, result.open_alerts)` of any transform that has those, as
     records or Arrow record batches. With the incidents alone, an alert that was held back is
-    weighed again only when it closes. The output has a `river_ext.Notice`, whose times are
-    `Timestamp`s, each time that one is told.
+    weighed again only when it closes. The output is a `Noticed`.
 
     Args:
         budget: See `river_ext.Notices`,
@@ -50,6 +65,10 @@ class ToNotices(beam.PTransform):
         allowed_lateness: On a stream, how long to wait for the other keys' alerts. Make it more
             than the fleet's `allowed_lateness` and `max_delay` together. An alert that comes later
             is still weighed, out of its turn.
+        warm_start: An earlier run's `state`, or what `Notices.to_dict()` gave. Without it, a
+            resumed fleet's open alerts are told again.
+        as_of: The time up to which bounded input is whole, if another run will follow. A notice
+            that later alerts may still join then ends in that run.
 
     Example:
         >>> from beam_robust import LearnPerKey
@@ -60,8 +79,8 @@ class ToNotices(beam.PTransform):
         >>> learn = LearnPerKey(RobustLinearRegression(), target="power", features=["wind"])
         >>> with beam.Pipeline("FnApiRunner") as pipeline:
         ...     fleet = pipeline | beam.Create(range(401)) | beam.Map(row) | learn
-        ...     notices = (fleet.incidents, fleet.open_alerts) | ToNotices(target="power")
-        ...     _ = notices | beam.Map(lambda notice: print(notice.key, notice.text))
+        ...     told = (fleet.incidents, fleet.open_alerts) | ToNotices(target="power")
+        ...     _ = told.notices | beam.Map(lambda notice: print(notice.key, notice.text))
         T1 power dropped to -9999 where ... was expected.
     """
 
@@ -73,8 +92,14 @@ class ToNotices(beam.PTransform):
         classify: bool = False,
         together: Seconds = TOGETHER,
         allowed_lateness: Seconds = WAIT,
+        warm_start: beam.PCollection | None = None,
+        as_of: Moment | None = None,
     ) -> None:
         super().__init__()
+        if warm_start is not None and not getattr(warm_start, "is_bounded", False):
+            raise TypeError("warm_start must be a bounded PCollection; beam.Create makes one")
+        self._warm_start = warm_start
+        self._as_of = NEVER if as_of is None else round(seconds("as_of", as_of) * 1e6)
         wait = micros("allowed_lateness", allowed_lateness, 0)
         self._machine = Weigher(Terms(budget, micros("together", together) / 1e6, wait))
         self._machine.new(None)  # A bad option is refused now.
@@ -86,7 +111,7 @@ class ToNotices(beam.PTransform):
     def default_type_hints(self) -> IOTypeHints:
         return IOTypeHints.empty()
 
-    def expand(self, inputs: Any) -> beam.PCollection:
+    def expand(self, inputs: Any) -> Noticed:
         sources = inputs if isinstance(inputs, tuple | list) else [inputs]
         if len(sources) > 2 or not all(isinstance(each, beam.PCollection) for each in sources):
             raise TypeError("ToNotices takes (result.incidents, result.open_alerts), of a monitor")
@@ -95,9 +120,15 @@ class ToNotices(beam.PTransform):
             unwindowed(each, str(place)) | f"Pack{place}" >> beam.FlatMap(_parcels, self._sentences)
             for place, each in enumerate(sources)
         ]
-        notices = Layout(False, 1).suited(*sources).run("Weigh", self._machine, parcels).main
-        notices.element_type = Notice
-        return notices
+        layout, seeds = Layout(False, 1).suited(*sources), []
+        if self._as_of < NEVER and not layout.bounded:
+            raise ValueError("as_of is for bounded input; on a stream the watermark is the clock")
+        if self._warm_start is not None:
+            saved = unwindowed(self._warm_start, "State")
+            seeds = [saved | "PackState" >> beam.Map(_seed, self._machine)]
+        found = layout.run("Weigh", self._machine, parcels, _STATE, clock=self._as_of, seeds=seeds)
+        found.main.element_type, found[_STATE].element_type = Notice, dict[str, Any]
+        return Noticed(found.main, found[_STATE])
 
 
 @dataclass(frozen=True)
@@ -126,7 +157,7 @@ class Weigher(Machine):
         return Triage(self.options.budget, self.options.together)
 
     def pack(self, state: Triage) -> bytes:
-        return pack(state.to_plain())
+        return pack(state.to_dict(lambda key: key))
 
     def unpack(self, key: Any, data: bytes) -> Triage:
         return Triage(self.options.budget, self.options.together, unpack(data))
@@ -134,12 +165,29 @@ class Weigher(Machine):
     def take(self, table: Table, blocks: list[Block], step: Step) -> None:
         for place, triage, items in table.grouped(blocks):
             _tell(triage.take(Alert._make(item) for _, item in items), step)
-            table["due"][place] = moments(triage.due)
+            table["due"][place] = _due(triage)
 
     def wake(self, table: Table, places: np.ndarray, step: Step) -> None:
-        (triage,) = table.live(places)
-        _tell(triage.take((), step.horizon / 1e6), step)
-        table["due"][places] = moments(triage.due)
+        self._advance(table, places, step, step.horizon)
+
+    def finish(self, table: Table, places: np.ndarray, step: Step) -> None:
+        self._advance(table, places, step, step.clock)
+
+    def _advance(self, table: Table, places: np.ndarray, step: Step, until: int) -> None:
+        (triage,), is_over = table.live(places), step.horizon == NEVER
+        _tell(triage.take((), math.inf if until == NEVER else until / 1e6), step)
+        table["due"][places] = NEVER if is_over else _due(triage)
+        if is_over:
+            step.emit(_STATE, [(triage.to_dict(), step.now)])
+
+
+def _due(triage: Triage) -> int:
+    return min(int(moments(triage.due)), END_OF_INPUT)
+
+
+def _seed(saved: Mapping[str, Any], machine: Weigher) -> tuple[str, bytes]:
+    triage = Triage(machine.options.budget, machine.options.together, saved)
+    return "0", seed("", machine.pack(triage), {"due": _due(triage)})
 
 
 def _tell(notices: list[Notice], step: Step) -> None:

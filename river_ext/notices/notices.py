@@ -9,11 +9,9 @@ import numpy as np
 
 from river_ext.linear import times
 from river_ext.monitor import Incident
-from river_ext.notices.records import Alert, Notice, moment, plain
+from river_ext.notices.records import Alert, Notice, moment
 from river_ext.notices.sentences import UNNAMED, Sentences
 from river_ext.notices.triage import BUDGET, TOGETHER, Triage
-
-VERSION = 3
 
 
 class Notices:
@@ -30,7 +28,7 @@ class Notices:
 
     Example:
         >>> from river_ext import Monitor, RobustLinearRegression
-        >>> fleet = [Monitor(RobustLinearRegression(), key=key) for key in "ab"]
+        >>> fleet = [Monitor(RobustLinearRegression(), key=key, updates=True) for key in "ab"]
         >>> notices = Notices(target="power")
         >>> for minute in range(401):
         ...     wind, told = minute % 7, []
@@ -73,22 +71,14 @@ class Notices:
 
     def to_dict(self) -> dict[str, Any]:
         """Its options and all that it remembers, for JSON. A key that JSON lacks becomes text."""
-        return {
-            "version": VERSION,
-            "options": dict(self._options),
-            "storms": self._triage.to_plain(plain),
-        }
+        return self._triage.to_dict() | {"options": dict(self._options)}
 
     @classmethod
-    def from_dict(cls, snapshot: Mapping[str, Any]) -> Self:
-        """Go on from `to_dict()`. Raises ValueError if it is damaged, or of a later release."""
-        try:
-            if snapshot["version"] != VERSION:
-                raise ValueError(f"this release reads only version {VERSION} of saved notices")
-            notices = cls(**(options := snapshot["options"]))
-            notices._triage = Triage(options["budget"], options["together"], snapshot["storms"])
-        except (KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"the saved notices are damaged: {error!r}") from error
+    def from_dict(cls, snapshot: Mapping[str, Any], **options: Any) -> Self:
+        """Go on from `to_dict()`, with its options or these. Raises ValueError if it is damaged."""
+        notices = cls(**{**snapshot.get("options", {}), **options})
+        options = notices._options
+        notices._triage = Triage(options["budget"], options["together"], snapshot)
         return notices
 
     def _dated(self, notices: list[Notice]) -> list[Notice]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from river_ext.monitor.incident import Kind
 from river_ext.notices import wording
 from river_ext.notices.records import Alert, Notice
 
@@ -58,6 +59,8 @@ class Storm:
     def takes(self, alert: Alert, together: float) -> bool:
         first = self.first
         if alert.kind != first.kind or self.ended or alert.time >= self.full_at(together):
+            return False
+        if alert.kind == Kind.LIMIT and str(alert.key) in self.keys:  # It is another limit.
             return False
         apart = max(self._spread(together), (first.time - first.start) / 2)
         return abs(alert.start - first.start) <= apart and not self.would_bury(alert)

@@ -8,11 +8,12 @@ from typing import Any
 
 from river_ext._options import number
 from river_ext.linear.times import DAY, WEEK
-from river_ext.monitor.incident import grade
-from river_ext.notices.records import Alert, Notice
+from river_ext.monitor.incident import Kind, grade
+from river_ext.notices.records import Alert, Notice, plain
 from river_ext.notices.storm import Storm
 
 BUDGET, TOGETHER = 3.0, 300.0
+VERSION = 3
 
 
 class Triage:
@@ -21,20 +22,19 @@ class Triage:
     Args:
         budget: About how many to tell a day.
         together: How far apart two alerts may begin, and be one storm.
-        storms: What `to_plain` gave.
+        saved: What `to_dict` gave. Raises ValueError if it is damaged, or of a later release.
     """
 
     def __init__(
         self,
         budget: float = BUDGET,
         together: float = TOGETHER,
-        storms: Iterable[Mapping[str, Any]] = (),
+        saved: Mapping[str, Any] | None = None,
     ) -> None:
         self._budget = number("budget", budget, 0.1, 1e6)
         self._together = number("together", together, 0.001, DAY)
         self._memory = WEEK / min(self._budget, 1)
-        self._storms = list(map(Storm.from_plain, storms))
-        self._storm_of = {name: storm for storm in self._storms for name in storm.weighed}
+        self._keep([] if saved is None else _storms_of(saved))
         self._closed: dict[str, Storm] = {}  # Told, and waiting until no alert can join.
         self._day = math.nan
         for storm in self._storms:
@@ -62,20 +62,24 @@ class Triage:
     def open_notices(self) -> list[Notice]:
         return [s.as_it_stands() for s in self._storms if s.at is not None and not s.ended]
 
-    def to_plain(self, key: Callable[[Any], Any] = lambda key: key) -> list[dict[str, Any]]:
-        return [storm.to_plain(key) for storm in self._storms]
+    def to_dict(self, key: Callable[[Any], Any] = plain) -> dict[str, Any]:
+        """All that it remembers, for JSON, unless `key` leaves keys that JSON lacks."""
+        return {"version": VERSION, "storms": [storm.to_plain(key) for storm in self._storms]}
 
     def _hear(self, alert: Alert) -> Storm | None:
         """Returns the alert's storm, if that has grown."""
         storm = self._storm_of.get(alert.id)
         if storm and storm.ended:
-            return None
-        if storm and grade(alert.severity) <= grade(storm.weighed[alert.id].severity):
+            # A clustering judges an unfinished window again, and may find that it had not closed.
+            last = storm.latest[alert.id]
+            if alert.time <= last.time or not _has_doubled(last, alert):
+                return None
+        elif storm and not _has_doubled(storm.weighed[alert.id], alert):
             storm.hear(alert)
             self._note_closed(storm)
             return None
-        if storm is None:
-            storm = self._join(alert, "")
+        if storm is None or storm.ended:
+            storm = self._join(alert, storm.id if storm else "")
         elif storm.would_bury(alert) and alert.id in storm.open:
             storm.release(alert.id)
             self._note_closed(storm)
@@ -100,9 +104,9 @@ class Triage:
         recent = [
             each
             for each in self._storms
-            if each.weighed_at > since and each is not storm and each.first.kind != "limit"
+            if each.weighed_at > since and each is not storm and each.first.kind != Kind.LIMIT
         ]
-        if kind == "limit" or len(recent) < self._budget * self._memory / DAY:
+        if kind == Kind.LIMIT or len(recent) < self._budget * self._memory / DAY:
             return True
         worse = [each.worst.kind for each in recent if each.weight >= storm.weight]
         days = max(1, (time - min(each.weighed_at for each in recent)) / DAY)
@@ -132,15 +136,30 @@ class Triage:
             is_recent = storm.open or max(storm.weighed_at, storm.full_at(self._together)) > since
             if is_recent or any(each.time > since for each in storm.latest.values()):
                 kept.append(storm)
-            else:
-                for name in storm.weighed:
-                    del self._storm_of[name]
-        self._storms = kept
+        self._keep(kept)
+
+    def _keep(self, storms: list[Storm]) -> None:
+        self._storms = storms
+        self._storm_of = {name: storm for storm in storms for name in storm.weighed}
+
+
+def _storms_of(saved: Mapping[str, Any]) -> list[Storm]:
+    try:
+        if saved["version"] != VERSION:
+            raise ValueError(f"this release reads only version {VERSION} of saved notices")
+        return list(map(Storm.from_plain, saved["storms"]))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"the saved notices are damaged: {error!r}") from error
+
+
+def _has_doubled(before: Alert, alert: Alert) -> bool:
+    """A limit has been told already, and gives no record when it doubles."""
+    return alert.kind != Kind.LIMIT and grade(alert.severity) > grade(before.severity)
 
 
 def _turn(alert: Alert) -> tuple[Any, ...]:
     """A silence is known only once its moment has passed, which may be in the next run."""
-    is_silence = alert.kind == "silence"
+    is_silence = alert.kind == Kind.SILENCE
     return alert.time, is_silence, not alert.open, -alert.severity, str(alert.key), alert.id
 
 

@@ -1,4 +1,5 @@
 import json
+import math
 import random
 from unittest import mock
 
@@ -17,7 +18,9 @@ from beam_robust.keyed.machine import Step
 from beam_robust.notices.sending import KeepSendingFn
 from river_ext import Notices, Receiver
 from river_ext.notices import receiver
+from tests.beam_robust import notices_golden as golden
 from tests.beam_robust import runners
+from tests.beam_robust.fleet.golden import restore
 from tests.river_ext.notices.fleets import (
     DAY,
     HOUR,
@@ -59,7 +62,7 @@ def test_a_batch_gives_the_notices_of_a_loop(columnar):
     def build(pipeline):
         halves = [given_out(records[half::2], columnar) for half in (0, 1)]
         inputs = tuple(pipeline | str(n) >> beam.Create(each) for n, each in enumerate(halves))
-        return {"notices": inputs | ToNotices(1, target="y")}
+        return {"notices": (inputs | ToNotices(1, target="y")).notices}
 
     assert in_seconds(runners.run(build).notices) == by_a_loop()
 
@@ -75,8 +78,35 @@ def test_a_stream_gives_them_too_from_keys_out_of_step_and_with_no_memory(monkey
             source.add_elements([TimestampedValue(each, until) for each in given_out(now, False)])
     source.advance_watermark_to_infinity()
     weigh = ToNotices(1, target="y", allowed_lateness=HOUR + 1)
-    out = runners.run(lambda pipeline: {"notices": pipeline | source | weigh}, streaming=True)
-    assert in_seconds(out.notices) == by_a_loop()
+    out = runners.run(lambda pipeline: (pipeline | source | weigh)._asdict(), streaming=True)
+    assert in_seconds(out.notices) == by_a_loop() and len(out.state) == 1
+
+
+def test_batches_that_go_on_from_each_others_state_give_them_too():
+    told, state, start = [], [], 0
+    for stop in (START + DAY + 10 * HOUR + 600, START + 2 * DAY, None):  # First, amid the outage.
+        records = [each for each in RECORDS if start <= each[0] < (stop or math.inf)]
+
+        def build(pipeline, records=records, state=state, stop=stop):
+            saved = pipeline | "Saved" >> beam.Create(json.loads(json.dumps(state)))
+            weigh = ToNotices(1, target="y", warm_start=saved, as_of=stop and stop - 1)
+            return (pipeline | beam.Create(given_out(records, False)) | weigh)._asdict()
+
+        out = runners.run(build)
+        told, state, start = told + out.notices, out.state, stop
+    assert in_seconds(told) == by_a_loop()
+
+
+def test_a_stream_goes_on_from_what_was_stored():
+    worker, saved = golden.weigher(), json.loads(golden.PATH.read_text())
+    restore(worker, saved["stream"])
+    golden.send(worker, golden.LATER)
+    worker.advance(math.inf)
+    loop = Notices.from_dict(saved["loop"])
+    expected = as_they_come(loop, golden.LATER)
+    assert in_seconds(worker.out["predictions"]) == sorted(expected)
+    unbroken = as_they_come(Notices(1, target="y"), golden.EARLIER + golden.LATER)
+    assert expected == unbroken[-len(expected) :] and max(each.keys for each in expected) == 6
 
 
 def test_a_batch_sends_in_order_and_gives_out_what_was_not_taken():
@@ -132,13 +162,13 @@ def test_yaml_tells_and_sends_with_the_url_from_the_environment(monkeypatch):
     ]
     steps = [
         {"type": "Create", "config": {"elements": [each._asdict() for each in rows]}},
-        {"type": "ToNotices", "config": {"budget": 1}},
-        {"type": "SendNotices"},
+        {"type": "ToNotices", "input": "Create", "config": {"budget": 1}},
+        {"type": "SendNotices", "input": "ToNotices.notices"},
     ]
 
     def build(pipeline):
         spec, providers = (
-            {"type": "chain", "transforms": steps},
+            {"type": "composite", "transforms": steps, "output": "SendNotices"},
             [yaml_provider.python(provider, None)],
         )
         return {"unsent": pipeline | YamlTransform(json.dumps(spec), providers) | beam.Reshuffle()}
@@ -152,6 +182,6 @@ def test_yaml_tells_and_sends_with_the_url_from_the_environment(monkeypatch):
 
 def test_the_wrong_input_is_named():
     with pytest.raises(Exception, match=r"takes incidents, and this has no \['id'"):
-        runners.run(lambda pipeline: {"out": pipeline | beam.Create([{"key": 1}]) | ToNotices()})
+        runners.run(lambda pipeline: (pipeline | beam.Create([{"key": 1}]) | ToNotices())._asdict())
     with pytest.raises(TypeError, match="of a monitor"):
         (runners.pipeline() | beam.Create([]),) * 8 | ToNotices()

@@ -19,6 +19,7 @@ from beam_robust.cli.jobs import cluster_late, cluster_state
 from beam_robust.cli.jobs.base import AHEAD, Past, Results, count_late, with_input_row
 from beam_robust.cli.jobs.cluster_state import Earlier
 from beam_robust.cli.jobs.history import Draft
+from beam_robust.cli.jobs.incidents import together
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.request import Request
 from beam_robust.cli.reading.times import INSTANT
@@ -127,7 +128,7 @@ class Cluster:
             found["incidents"],
             [centers, (assignments, found["assignments"]), *outputs[: bool(self.resume)]],
             tallies=tallies,
-            alerts=[found[tag] for tag in ("incidents", "open_alerts") if tag in found],
+            alerts=(found["incidents"], found["open_alerts"]),
         )
 
     def restate(self, draft: Draft, tables: Mapping[str, Sequence[str]]) -> None:
@@ -153,6 +154,7 @@ class Cluster:
             batches = (split.in_time, earlier.rows) | "WithUnfinished" >> beam.Flatten()
             apart.append(split.late | "TooLate" >> beam.WithKeys(_CLOSED))
         found = (batches, earlier.state) | "Cluster" >> Resume(cluster)
+        found["incidents"] = (found["incidents"], found["open_alerts"]) | "Told" >> together()
         states = beam.pvalue.AsMultiMap(as_parcels(found["state"]))
         judge = beam.FlatMap(cluster_late.judge, settings, past.forgotten, states)
         tags = "invalid", "incidents", "outliers"

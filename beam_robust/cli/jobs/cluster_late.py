@@ -82,7 +82,7 @@ def judge(
                 column, time = blamed[row], times[row] / 1e6
                 values = settings.features[column], points[row, column], centers[worst, column]
                 told = map(incidents.as_record, lone_alert(key, time, time, scores[row], *values))
-                alert = pa.RecordBatch.from_pylist(list(told), incidents.TOLD.schema)
+                alert = pa.RecordBatch.from_pylist(list(told), incidents.GIVEN)
                 yield beam.TaggedOutput("incidents", alert)
     features = pa.array(settings.features).take(pa.array(blamed, mask=~(scores > 1)))
     names, rows = pa.array(keys, pa.string()).take(codes), batch.to_struct_array()

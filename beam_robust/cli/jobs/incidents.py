@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,15 +23,27 @@ from river_ext.monitor.monitor import from_entry
 
 Record = dict[str, Any]  # Its times are microseconds.
 
-TOLD = Output("told", pa.schema({"key": pa.string(), **incidents.FIELDS}))
-SCHEMA = TOLD.schema.append(pa.field("new_alert", pa.bool_()))
+GIVEN = pa.schema({"key": pa.string(), **incidents.FIELDS})
+SCHEMA = GIVEN.append(pa.field("new_alert", pa.bool_()))
 
 
-def _as_they_come(told: pa.Table) -> pa.Table:
-    return told.append_column("new_alert", pc.and_(told["open"], told["alert_at"].is_valid()))
+def _marked(told: pa.Table) -> pa.Table:
+    """An open alert has just been raised, unless it came by `together`'s second input."""
+    raised = pc.and_(told["open"], told["alert_at"].is_valid())
+    if "known" in told.schema.names:
+        raised = pc.and_(raised, told["known"].is_null())
+    return told.append_column("new_alert", raised)
 
 
-OUTPUT = Output("incidents", SCHEMA, _as_they_come)  # Only a live run needs the shape.
+OUTPUT = Output("incidents", SCHEMA, _marked)
+TOLD = replace(OUTPUT, name="told")
+
+
+@beam.ptransform_fn
+def together(outputs: Sequence[beam.PCollection]) -> beam.PCollection:
+    """A transform's `incidents` and `open_alerts`, as one for `TOLD`."""
+    known = beam.Map(lambda batch: batch.append_column("known", pa.repeat(True, len(batch))))
+    return (outputs[0], outputs[1] | "Known" >> known) | beam.Flatten()
 
 
 def suited(output: Output, request: Request) -> Output:
@@ -48,10 +61,11 @@ def read(paths: Iterable[str], schema: pa.Schema) -> list[Record]:
 
 
 def latest(found: Iterable[Record]) -> list[Record]:
-    """The last record of each incident. An alert that came twice is new."""
+    """The last record of each incident. It is a new alert if any of its records is."""
     last: dict[str, Record] = {}
     for each in sorted(found, key=lambda each: (not each["open"], each["end"], each["rows"])):
-        last[each["id"]] = {"new_alert": each["id"] in last} | each
+        is_new = each["new_alert"] or last.get(each["id"], each)["new_alert"]
+        last[each["id"]] = each | {"new_alert": is_new}
     return list(last.values())
 
 

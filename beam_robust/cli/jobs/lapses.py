@@ -94,6 +94,7 @@ class Lapses:
             column the `open` lapse and the longest `past` ones; and the ids that are `explained`.
         first: The time of each key's first new row.
         alerts: The lapses that are alerts, and were open at any time in this run.
+        steps: Those as they were when they were raised, and each time that they had doubled.
     """
 
     def __init__(self, earlier: Manifest, reset: Sequence[str], book: Rulebook) -> None:
@@ -105,6 +106,7 @@ class Lapses:
         self.state = {"keys": keys, "explained": state.get("explained", [])}
         self.first: dict[str, int] = {}
         self.alerts: list[Record] = []
+        self.steps: list[Record] = []
         self._onsets: dict[str, list[tuple[int, int]]] = defaultdict(list)
         self._gross: dict[str, list[int]] = {}
 
@@ -172,6 +174,10 @@ class Lapses:
                 lapse["onset"] = times[: _ONSET - before][-1]
             lapse |= {"rows": before + len(times), "end": times[-1]}
             lapse["invalid"] |= each["invalid"]
+            for rows in {limit, *(1 << power for power in range(lapse["rows"].bit_length()))}:
+                if 0 < limit <= rows and before < rows <= lapse["rows"]:
+                    then = lapse | {"rows": rows, "end": times[rows - before - 1]}
+                    self.steps.append(_record(key, column, then, is_open=True))
             if times[-1] < new["last"]:
                 self._close(key, known, column)
         known["rows"] += new["rows"]
@@ -186,10 +192,11 @@ class Lapses:
     def _tell(self, key: str, column: str, lapse: Record, *, is_open: bool) -> None:
         if lapse["alert_at"] is not None:
             self._onsets[key].append((lapse["start"], lapse["onset"]))
-            kind = KINDS[lapse["invalid"]]
-            fields = {name: lapse[name] for name in ("start", "end", "rows", "alert_at")}
-            fields["new_alert"] = lapse.pop("is_new", False)
-            severity = 1 + math.log10(lapse["rows"])
-            self.alerts.append(
-                own_alert(key, kind, column or None, severity=severity, open=is_open, **fields)
-            )
+            is_new = {"new_alert": lapse.pop("is_new", False)}
+            self.alerts.append(_record(key, column, lapse, is_open=is_open) | is_new)
+
+
+def _record(key: str, column: str, lapse: Record, *, is_open: bool) -> Record:
+    fields = {name: lapse[name] for name in ("start", "end", "rows", "alert_at")}
+    kind, severity = KINDS[lapse["invalid"]], 1 + math.log10(lapse["rows"])
+    return own_alert(key, kind, column or None, severity=severity, open=is_open, **fields)

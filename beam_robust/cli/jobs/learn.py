@@ -25,6 +25,7 @@ from beam_robust.cli.jobs.base import (
     count_values,
     with_input_row,
 )
+from beam_robust.cli.jobs.incidents import together
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.times import INSTANT
 from beam_robust.cli.report import Report, feature_column, learn_report
@@ -135,7 +136,7 @@ class Learn:
             changes = batches | "Rules" >> rules.watched(self.rules, self.rule_files, plan)
         fleet = batches | "Learn" >> self._transform(plan, saved, new_after, lateness, changes)
         if lateness is None:
-            told = (fleet.incidents, fleet.open_alerts) | "Told" >> beam.Flatten()
+            told = (fleet.incidents, fleet.open_alerts) | "Told" >> together()
             fleet = fleet._replace(incidents=told)
         if ahead is not None:
             fleet = self._with_ahead(fleet, ahead, plan)

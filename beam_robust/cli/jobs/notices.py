@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import apache_beam as beam
 import pyarrow as pa
+import pyarrow.compute as pc
 from apache_beam.io.filesystems import FileSystems
 
 from beam_robust import SendNotices, ToNotices
@@ -55,11 +56,20 @@ class Paging:
         except ValueError as error:
             raise UserError(f"--notify: {error}.") from None
 
-    def live(self, alerts: Sequence[Any], job: Mapping[str, Any], lateness: float) -> Any:
+    def live(
+        self, alerts: Sequence[Any], job: Mapping[str, Any], past: Past, lateness: float
+    ) -> Any:
         """Batches of the `OUTPUT`, with a row each time that a notice is told."""
-        told = tuple(alerts) | "Notices" >> ToNotices(
-            self.budget or BUDGET, allowed_lateness=lateness + WAIT, **vars(sentences_for(job))
+        saved, earlier = _saved(past.earlier), past.earlier
+        if not earlier.last("notices") and (old := _open_alerts(earlier)):
+            alerts = [each | f"Unheard/{n}" >> _without(old) for n, each in enumerate(alerts)]
+        weigh = ToNotices(
+            self.budget or saved.get("budget", BUDGET),
+            allowed_lateness=lateness + WAIT,
+            warm_start=alerts[0].pipeline | "Storms" >> beam.Create([saved]) if saved else None,
+            **vars(sentences_for(job)),
         )
+        told = (tuple(alerts) | "Notices" >> weigh).notices
         for place, receiver in enumerate(self.receivers):
             _ = told | f"Notify/{place}" >> SendNotices(receiver)
         return told | "Notices/Columns" >> beam.Map(_as_batch)
@@ -112,13 +122,11 @@ def follow(
     draft: Draft,
 ) -> News:
     """From a run's incidents, and their `steps` on the way. Enters the state in the draft."""
-    earlier = past.earlier
-    is_saved = STORMS in earlier.latest
-    saved = read_json(path) if is_saved and FileSystems.exists(path := earlier.path(STORMS)) else {}
+    earlier, saved = past.earlier, _saved(past.earlier)
     budget, clock = paging.budget or saved.get("budget", BUDGET), saved.get("clock")
     if outlook and outlook["latest"] is not None:
         clock = max(outlook["latest"] / 1e6, clock or -math.inf)
-    triage = Triage(budget, storms=saved.get("storms", ()))
+    triage = Triage(budget, saved=saved or None)
     before = {each.id for each in triage.open_notices()}
 
     # An old alert that is not known was paged on before there were notices, or has been forgotten.
@@ -127,12 +135,12 @@ def follow(
     alerts, until = _alerts(records, job, clock), -math.inf if clock is None else clock - _MINUTE
     told = triage.take(alerts, until if outlook else math.inf)
     if outlook:
-        state = {"budget": budget, "clock": clock, "storms": triage.to_plain()}
+        state = triage.to_dict() | {"budget": budget, "clock": clock}
         draft.put(STORMS, json.dumps(state).encode())
 
     ours = {e.id: _row(e, e.id not in before) for e in (*told, *triage.open_notices())}
-    paths, left = filter(FileSystems.exists, map(earlier.path, earlier.last("notices"))), []
-    for old in {each["id"]: each for each in incidents.read(paths, OUTPUT.schema)}.values():
+    left = []
+    for old in {each["id"]: each for each in _last(earlier, "notices", OUTPUT.schema)}.values():
         old["new"] &= earlier.untold
         if old["id"] in ours or old["new"]:
             ours.setdefault(old["id"], old)["new"] |= old["new"]
@@ -140,7 +148,32 @@ def follow(
             left.append(old)
     draft.restate("notices", pa.Table.from_pylist(left, OUTPUT.schema))
     rows = sorted(ours.values(), key=lambda each: (each["at"], each["id"]))
-    return News(rows, paging.owed(earlier.owed if is_saved else [], told))
+    return News(rows, paging.owed(earlier.owed, told))
+
+
+def _saved(earlier: Manifest) -> dict[str, Any]:
+    if STORMS not in earlier.latest or not FileSystems.exists(path := earlier.path(STORMS)):
+        return {}
+    try:
+        Triage(saved=(saved := read_json(path)))
+    except ValueError as error:
+        raise UserError(f"Cannot resume from {path}: {error}. Restore or delete it.") from error
+    return saved
+
+
+def _last(earlier: Manifest, table: str, schema: pa.Schema) -> list[Record]:
+    paths = map(earlier.path, earlier.last(table))
+    return incidents.read(filter(FileSystems.exists, paths), schema)
+
+
+def _open_alerts(earlier: Manifest) -> list[str]:
+    found = incidents.latest(_last(earlier, "incidents", incidents.SCHEMA))
+    return [each["id"] for each in found if each["open"] and each["alert_at"] is not None]
+
+
+def _without(ids: list[str]) -> beam.PTransform:
+    """These alerts were paged on before there were notices."""
+    return beam.Map(lambda batch: batch.filter(pc.invert(pc.is_in(batch["id"], pa.array(ids)))))
 
 
 def _alerts(records: Sequence[Record], job: Mapping[str, Any], clock: float | None) -> list[Alert]:

@@ -29,7 +29,8 @@ class Predict(Learn):
     def recall(self, earlier: Manifest | None) -> Past:
         """Of the folder, only its models count."""
         whole = super().recall(earlier).earlier
-        return Past(dataclasses.replace(whole, runs=[], latest=whole.last("models"), untold=False))
+        models = whole.last("models")
+        return Past(dataclasses.replace(whole, runs=[], latest=models, untold=False, owed=[]))
 
     def expand(
         self, batches: beam.PCollection, ahead: Any, plan: Plan, past: Past, lateness: float | None

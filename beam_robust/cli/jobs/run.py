@@ -142,7 +142,7 @@ class Run:
         with self._pipeline() as pipeline:
             rows, past = stream.read(pipeline, plan), self.job.recall(self.earlier)
             results = self.job.expand(rows.valid, None, plan, past, stream.lateness)
-            told = self.paging.live(results.alerts, self._described(plan), stream.lateness)
+            told = self.paging.live(results.alerts, self._described(plan), past, stream.lateness)
             results.outputs.append((notices.OUTPUT, told))
             add_live_job(rows, results, plan, self.output, self.file_format, stream)
 
@@ -190,6 +190,7 @@ class Run:
             followed = lapses.Lapses(earlier, past.reset, book)
             followed.follow(tables[self.job.judged], tables.pop(lapses.FAULTS.name))
             told, moved = followed.unexplained(told) + followed.alerts, moved | followed.first
+            steps += followed.steps
             draft.put(LAPSES, json.dumps(followed.state).encode())
         paths = map(earlier.path, earlier.last("incidents"))
         before = incidents.read(filter(FileSystems.exists, paths), self._incident_schema)

@@ -39,8 +39,8 @@ def save(rows):
     Path("day.csv").write_text("\n".join(lines) + "\n")
 
 
-def records(name, folder):
-    ignored = dict.fromkeys(("revision", "new_alert", "file", "line"))
+def records(name, folder, *more):
+    ignored = dict.fromkeys(("revision", "new_alert", "file", "line", *more))
     found = (each | ignored for each in table(name, folder))
     return Counter(json.dumps(each, sort_keys=True, default=str) for each in found)
 
@@ -62,6 +62,9 @@ def test_with_no_mishap_the_folder_is_that_of_one_run(line, tables):
     assert raised == whole.summary["alerts"] >= 4
     for name in (*tables, "outliers", "incidents", "invalid"):
         assert records(name, "out") == records(name, "whole"), name
+    # A daily run judges the first day of a window of two, so it tells of it a day sooner.
+    early = ("new", "at", "severity") if line == CLUSTER else ("new",)
+    assert records("notices", "out", *early) == records("notices", "whole", *early)
 
 
 def with_mishaps(days, chance):

@@ -1,4 +1,5 @@
 import json
+import shutil
 from datetime import timedelta
 from pathlib import Path
 
@@ -24,8 +25,12 @@ from tests.beam_robust.cli.command import (
     save,
     table,
 )
+from tests.beam_robust.cli.test_folder import CUT, GOLDEN
 from tests.river_ext.notices.fleets import SECRET, webhook
 
+CLUSTER = (
+    "cluster farm.csv --key turbine --time time --features wind,power --window 1d --clusters 2"
+)
 RESUME = f"{LEARN} --resume out"
 
 
@@ -35,23 +40,25 @@ def _no_pauses(monkeypatch):
 
 
 def troubled_farm():
-    """A spike, an outage of all but one turbine, and a fault that does not end."""
+    """A spike, an outage of all turbines but one, unreadable values, and a lasting fault."""
     rows = []
     for row in farm(300, ["007", "7", "north", "=south"]):
         hour, key = (instant(row["time"]) - START) // timedelta(hours=1), row["turbine"]
         row["power"] += 500 * (key == "north" and hour >= 190)
+        row["wind"] = "off" if key == "7" and 230 <= hour < 260 else row["wind"]
         rows += [row] * (key == "north" or not 130 <= hour < 170)
     return rows
 
 
-def test_daily_runs_write_and_send_what_one_long_run_does(rows):
+@pytest.mark.parametrize("line", [LEARN, CLUSTER], ids=["learn", "cluster"])
+def test_daily_runs_write_and_send_what_one_long_run_does(rows, line):
     save(rows := troubled_farm())
     with webhook() as long, webhook() as daily:
-        whole = run(f"{LEARN} --notify {long.url}", "whole")
+        whole = run(f"{line} --notify {long.url}", "whole")
         news = []
         for start, stop in (("01", "07"), ("07", "09"), ("09", "11"), ("11", "31")):
             save([row for row in rows if start <= row["time"][8:10] < stop])
-            out = run(f"{RESUME if news else LEARN} --notify {daily.url}")
+            out = run(f"{line} {'--resume out' * (start > '01')} --notify {daily.url}")
             news += [each["id"] for each in table("notices") if each["new"] == "true"]
     assert sorted(daily.took, key=str) == sorted(long.took, key=str)
     assert sorted(news) == sorted(each["id"] for each in whole["notices"])
@@ -59,6 +66,8 @@ def test_daily_runs_write_and_send_what_one_long_run_does(rows):
     assert by_id[0] == by_id[1] and len(table("notices")) == len(news)
     told = {(each["kind"], each["keys"], each["ended"]) for each in whole["notices"]}
     assert told >= {("silence", "3", "true")}
+    [lapse] = (each for each in whole["notices"] if each["kind"] == "invalid value")
+    assert instant(lapse["at"]) == START + timedelta(hours=234)
     assert whole.printed.startswith(f"{len(news)} new notices")
     assert "Earlier notices: " in out.printed
 
@@ -118,7 +127,7 @@ def test_a_mistyped_url_is_refused_and_not_quoted(rows, mistake):
     assert SECRET not in refusal(f"{LEARN} {mistake.format(SECRET)}")
 
 
-def test_a_live_run_writes_and_sends_its_notices(rows, monkeypatch):
+def live(rows, monkeypatch, options, output="out"):
     last = instant(rows[-1]["time"]).timestamp()
     messages = [TimestampedValue((None, json.dumps(row).encode()), last) for row in rows]
     source = test_stream.TestStream().add_elements(messages).advance_watermark_to(last + 1e7)
@@ -127,10 +136,34 @@ def test_a_live_run_writes_and_sends_its_notices(rows, monkeypatch):
     source.advance_watermark_to_infinity()
     monkeypatch.setattr(kafka, "ReadFromKafka", lambda *_, **__: source | beam.Map(tuple))
     line = LEARN.replace("farm.csv", "kafka://127.0.0.1:9092/farm --log-append-time")
-    with webhook() as hook:
-        done = invoke(f"{line} --runner BundleBasedDirectRunner --lateness 9d --notify {hook.url}")
+    done = invoke(f"{line} --runner BundleBasedDirectRunner --lateness 9d {options}", output)
     assert done.exit_code == 0, done.output
-    spikes = [each for each in table("notices") if each["key"] == "007" and each["kind"] == "spike"]
+    return table("notices", output)
+
+
+def test_a_live_run_writes_and_sends_its_notices(rows, monkeypatch):
+    with webhook() as hook:
+        told = live(rows, monkeypatch, f"--notify {hook.url}")
+    spikes = [each for each in told if each["key"] == "007" and each["kind"] == "spike"]
     assert sorted(each["ended"] for each in spikes) == ["false", "true"]
     assert spikes[0]["text"].startswith("power jumped to 9999")
-    assert len(hook.took) == len(table("notices"))
+    assert len(hook.took) == len(told)
+
+
+@pytest.mark.parametrize("is_live", [False, True])
+@pytest.mark.parametrize(("golden", "ends"), [("learn_v2", 0), ("learn_v3", 1)])
+def test_a_stored_folders_open_alert_is_not_told_again(rows, monkeypatch, golden, ends, is_live):
+    with webhook() as hook:
+        options = f"--resume '{GOLDEN / golden}' --notify {hook.url}"
+        if is_live:
+            live(rows[CUT:], monkeypatch, options)
+        else:
+            save(rows[CUT:])
+            assert run(f"{LEARN} {options}").printed.startswith("0 new notices")
+    assert [each["ended"] for each in hook.took if each["kind"] != "silence"] == [True] * ends
+
+
+def test_a_damaged_memory_of_notices_is_named(rows):
+    shutil.copytree(GOLDEN / "learn_v3", "out")
+    Path("out/ledger/storms.json").write_text('{"version": 3, "storms": [{}]}')
+    assert "storms.json: the saved notices are damaged" in refusal(RESUME)

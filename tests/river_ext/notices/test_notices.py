@@ -52,6 +52,18 @@ def test_a_limit_and_the_worst_of_a_rare_kind_pass_a_spent_budget():
     assert (kinds.count("spike"), kinds.count("limit"), kinds.count("silence")) == (21, 49, 1)
 
 
+def test_two_limits_of_a_key_are_two_notices_and_a_long_one_is_told_once():
+    def excursion(key, column, rows):
+        first, *_, last = trouble(key, 0, [1] * rows, "limit")
+        return [(t, e._replace(id=key + column, feature=column)) for t, e in (first, last)]
+
+    records = excursion("a", "heat", 2) + excursion("a", "load", 2) + excursion("b", "heat", 99)
+    told = as_they_come(Notices(), records)
+    assert sorted((each.keys, each.ended) for each in told) == [
+        (keys, ended) for keys in (1, 2) for ended in (False, True)
+    ]
+
+
 def test_a_storm_is_one_notice_that_is_told_again_as_it_widens():
     outage = [each for n in range(280) for each in silence(f"k{n}", 12 * n, 40)]
     own = trouble("own", 20 * HOUR, [30] * 5)
@@ -67,6 +79,12 @@ def test_a_storm_is_one_notice_that_is_told_again_as_it_widens():
         "Alerts began together on 280 keys, among them 'k0', 'k1' and 'k2'."
     )
     assert [each.keys for each in told if each.key == "own"] == [1, 1]
+
+
+def test_an_alert_that_goes_on_after_its_end_was_told_is_told_anew():
+    notices, (*_, closed), longer = Notices(), *(trouble("a", 0, [1] * rows) for rows in (2, 9))
+    told = as_they_come(notices, [*longer[:2], closed]) + as_they_come(notices, longer)
+    assert [each.ended for each in told] == [False, True] * 2 and len(firsts(told)) == 2
 
 
 def test_alerts_that_begin_apart_are_not_a_storm():
