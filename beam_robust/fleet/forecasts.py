@@ -39,7 +39,9 @@ def emit(keyed: Iterable[tuple[Any, Any, int, int]], step: Step, options: Option
         if len(dated := np.flatnonzero(columns["t"] <= times.LAST)):
             when = np.round(columns["t"][dated] * 1e6).astype(np.int64)
             figures = [columns[name][dated] for name in ("prediction", "lower", "upper")]
-            outputs = (_batch if options.columnar else _records)(key, when, figures, made_at)
+            # A warm start from a bare model does not say how far that had come.
+            since = round(model.last_time * 1e6) if made_at == EARLIEST else made_at
+            outputs = (_batch if options.columnar else _records)(key, when, figures, since)
             step.emit("forecasts", _stamped(outputs, stamp), EARLIEST)
 
 

@@ -163,6 +163,11 @@ class RobustForecaster(envelope.Stored, Forecaster):
         return memory.rows_seen(self._state)
 
     @property
+    def last_time(self) -> float:
+        """That of the latest value that it was shown, in Unix seconds."""
+        return self._state.history["time"].item()
+
+    @property
     def wandering(self) -> bool:
         """Whether the series has no usual level: a trend, a counter, a random walk or an angle."""
         return self._state.history["wandering"].item()

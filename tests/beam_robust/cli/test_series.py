@@ -63,6 +63,7 @@ def test_a_resumed_run_and_predict_go_on_with_the_forecasters_and_their_turn():
     assert forecasts(run("predict farm.csv --models first --horizon 4", "scored"), "7") == expected
     Path("none.csv").write_text("turbine,time,power\n")
     assert forecasts(run("predict none.csv --models out --horizon 4", "bare"), "7") == expected
+    assert {each["made_at"] for each in Outputs("bare")["forecasts"]} == {rows[-1]["time"]}
     assert "--circular" in refusal(f"{ALONE} --resume first --circular 24")
 
 
