@@ -75,6 +75,8 @@ def test_learn_writes_files_while_the_topic_is_open(flink, tmp_path):
         invalid = wait_for_records(job, tmp_path / "invalid", bool)
     assert_as_the_plain_loop(found, farm.rows)
     assert [record["row"] for record in invalid] == ["{not json"]
+    subprocess.run([COMMAND, "report", tmp_path], check=True)
+    assert "<h1>power by turbine" in (tmp_path / "report.html").read_text()
 
 
 def test_cluster_writes_files_while_the_topic_is_open(flink, tmp_path):

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from beam_robust.cli.commands import cluster, learn, saved, shared
+from beam_robust.cli.commands import cluster, learn, report, saved, shared
 from beam_robust.cli.parameters import BeamCommand
 
 
@@ -51,3 +51,4 @@ main.add_command(learn.learn)
 main.add_command(cluster.cluster)
 main.add_command(saved.predict)
 main.add_command(saved.inspect)
+main.add_command(report.report)

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from beam_robust.cli import sql
 from beam_robust.cli.reading.convert import INVALID
 from beam_robust.cli.reading.plan import Plan
-from beam_robust.cli.report import Report
 from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
@@ -48,8 +47,7 @@ class Results(NamedTuple):
         outputs: For the user.
         invalid: The transform's batches of rows that it could not use.
         told: Its batches of incidents.
-        report_tables: What the report is made from. These may be among the outputs.
-        reports_invalid: Whether it also takes the invalid rows, the reader's included.
+        report_tables: What the command reads afterwards, as Parquet. Some are among the outputs.
         alerts: The transform's own `incidents` and `open_alerts`, for a live run's notices.
     """
 
@@ -57,7 +55,6 @@ class Results(NamedTuple):
     invalid: beam.PCollection
     told: beam.PCollection
     report_tables: Outputs
-    reports_invalid: bool = False
     tallies: Sequence[beam.PCollection] = ()
     alerts: Sequence[beam.PCollection] = ()
 
@@ -91,9 +88,6 @@ class Job(Protocol):
 
     def advice(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
         """What might serve the user better, from the report's tables."""
-
-    def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> Report:
-        """The report, from local Parquet files."""
 
 
 def with_input_row(

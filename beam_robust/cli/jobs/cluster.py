@@ -23,7 +23,6 @@ from beam_robust.cli.jobs.incidents import together
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.request import Request
 from beam_robust.cli.reading.times import INSTANT
-from beam_robust.cli.report import Report, cluster_report
 from beam_robust.cli.writing.formats import read_table
 from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.cli.writing.parts import Output
@@ -126,7 +125,7 @@ class Cluster:
             [centers, outliers, *outputs],
             [found["invalid"], *refused] | "Refused" >> beam.Flatten(),
             found["incidents"],
-            [centers, (assignments, found["assignments"]), *outputs[: bool(self.resume)]],
+            [centers, (assignments, found["assignments"])],
             tallies=tallies,
             alerts=(found["incidents"], found["open_alerts"]),
         )
@@ -140,9 +139,6 @@ class Cluster:
 
     def advice(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
         return []
-
-    def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> Report:
-        return cluster_report(summary, **tables)
 
     def _resumed(
         self, batches: Any, ahead: Any, earlier: Earlier, cluster: ClusterWindows, past: Past

@@ -26,10 +26,17 @@ class Draft:
         self._runs.append({"number": folder.number, "until": None, "files": []})
         self._latest = [SUMMARY, REPORT]
         self._ledger: dict[str, Any] = {}
+        self.results: dict[str, Sequence[str]] = {}  # This run's staged files, by table.
+
+    @property
+    def runs(self) -> Sequence[dict[str, Any]]:
+        """Those that the folder keeps, as in a manifest. This one is the last."""
+        return self._runs
 
     def add(self, table: str, paths: Sequence[str]) -> None:
         """Adds staged files to a table."""
         names = self._latest if table in STATE else self._runs[-1]["files"]
+        self.results |= {} if table in STATE else {table: paths}
         for index, path in enumerate(paths):
             names.append(self._folder.part(table, index, format_of(path)))
             self._staged[names[-1]] = path
@@ -39,6 +46,13 @@ class Draft:
         self._staged[name] = self._folder.stage(content)
         if not any(name in names for names in (self._latest, *(r["files"] for r in self._runs))):
             self._latest.append(name)
+
+    def add_to_earlier(self, name: str, content: bytes, **remarks: str) -> None:
+        """Adds a file to the run before this one, unless that is no longer kept."""
+        for run in self._runs:
+            if run["number"] == self._folder.number - 1:
+                run.update(remarks, files=[*run["files"], name])
+                self.put(name, content)
 
     def restate(self, table: str, rows: pa.Table) -> None:
         """Leaves the earlier run only these rows of a table."""

@@ -28,7 +28,7 @@ from beam_robust.cli.jobs.base import (
 from beam_robust.cli.jobs.incidents import together
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.times import INSTANT
-from beam_robust.cli.report import Report, feature_column, learn_report
+from beam_robust.cli.report import feature_column
 from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
@@ -179,15 +179,16 @@ class Learn:
             | "Snapshots/Columns" >> beam.Map(_model_batch)
         )
         models = Output("models", _MODELS, count=_count_models), snapshots
-        for_report = [*outputs[:2], *outputs[3:]]
+        for_report = outputs[:1]
         if self.channels:
-            for_report[1] = channels.for_report(request.features), outputs[0][1]
-        if (self.curves or self.seasons) and not (self.pool or self.peers or request.classes):
+            for_report.append((channels.for_report(request.features), outputs[0][1]))
+        has_effects = self.curves or self.seasons or self.forecaster
+        if has_effects and not (self.pool or self.peers or request.classes):
             for_report.append(models)
             if self.curves and not request.classify and set(request.features) - {*plan.categories}:
                 for_report.append((_inputs(plan), batches))
         alerts = fleet.incidents, fleet.open_alerts
-        return Results([*outputs, models], fleet.invalid, told, for_report, True, alerts=alerts)
+        return Results([*outputs, models], fleet.invalid, told, for_report, alerts=alerts)
 
     def restate(self, draft: Any, tables: Mapping[str, Sequence[str]]) -> None:
         pass
@@ -196,9 +197,6 @@ class Learn:
         may_pool = not (self.pool or self.peers or self.channels)
         short = notes.about_short_keys(tables["predictions"]) if may_pool else []
         return short + rules.about_unused(self.rules, tables["predictions"])
-
-    def report(self, summary: dict[str, Any], tables: Mapping[str, Sequence[str]]) -> Report:
-        return learn_report(summary, **tables)
 
     def _read_models(self, paths: list[str], keyed: bool) -> Iterator[tuple[str | None, Any]]:
         for key, snapshot in resume.snapshots(paths):

@@ -43,7 +43,7 @@ def add_batch_job(
         *results.report_tables,
     ]
     copies = {}
-    for table, batches in [*tables, *outputs[-1:] * results.reports_invalid]:
+    for table, batches in tables:
         copy = table
         if file_format != "parquet" or all(table is not output for output, _ in outputs):
             copy = dataclasses.replace(table, name=f"report-{table.name}", count=None)

@@ -27,9 +27,10 @@ from beam_robust.cli.reading.request import Request
 from beam_robust.cli.reading.streams import Stream
 from beam_robust.cli.reading.survey import plan_no_rows, survey
 from beam_robust.cli.reading.transform import read_files
+from beam_robust.cli.report.folder import add_page, has_news
 from beam_robust.cli.writing.folder import taking_turn
 from beam_robust.cli.writing.formats import encode
-from beam_robust.cli.writing.manifest import LAPSES, REPORT, SUMMARY, VERSION, Manifest
+from beam_robust.cli.writing.manifest import LAPSES, LIVE_JOB, SUMMARY, VERSION, Manifest
 from beam_robust.cli.writing.tally import Tally
 from river_ext.rules import Rulebook
 
@@ -111,25 +112,19 @@ class Run:
                     if len(table := pa.Table.from_pylist(records, schema)):
                         staged = folder.stage(encode(table, self.file_format), self.file_format)
                         draft.add(name, [staged])
-                        copy = folder.stage(encode(table, "parquet"))
-                        tables[name] = [files.local(copy, scratch)]
                 summary = self._summary(plan, tally, found, self.job.advice(tables)) | news.counts
-                report = self.job.report(summary, tables)
-            self.job.restate(draft, tables)
-            is_news = summary["new_alerts"] + summary["new_notices"] > 0
-            is_retry = 0 < tally.rows["repeated"] == tally.rows["read"] and folder.adds
-            # The report of the run that first had these rows says more.
-            if not is_retry or (is_news and not past.earlier.untold):
-                draft.put(REPORT, report.html.encode(errors="replace"))
-            draft.put(SUMMARY, (json.dumps(summary, indent=2) + "\n").encode())
-            if tally.outlook:
-                prints = tally.paths(ledger.PRINTS.name)
-                draft.note(tally.outlook, prints, past.forgotten, self.keep)
+                self.job.restate(draft, tables)
+                draft.put(SUMMARY, _as_json(summary))
+                if tally.outlook:
+                    prints = tally.paths(ledger.PRINTS.name)
+                    draft.note(tally.outlook, prints, past.forgotten, self.keep)
+                is_retry = 0 < tally.rows["repeated"] == tally.rows["read"]
+                add_page(draft, folder, past.earlier, summary, tables, is_retry=is_retry)
             yield Finished(summary, news.rows, tables)
             schemas = {
                 each.name: (each.schema, each.format or self.file_format) for each in outputs
             }
-            draft.publish(schemas, untold=is_news, owed=news.owed)
+            draft.publish(schemas, untold=has_news(summary), owed=news.owed)
             console.show_notes(self.paging.deliver(self.output))
 
     def live(self, stream: Stream) -> None:
@@ -139,6 +134,9 @@ class Run:
         with taking_turn(self.output, self.earlier, overwrite=True) as folder:  # It only adds.
             if folder.held.summary:
                 raise UserError(f"{self.output} holds a finished run. Name another --output.")
+            folder.held.check_free(LIVE_JOB)
+            noted = {"version": VERSION, "command": self.job.command, "job": self._described(plan)}
+            FileSystems.rename([folder.stage(_as_json(noted))], [folder.held.place(LIVE_JOB)])
         with self._pipeline() as pipeline:
             rows, past = stream.read(pipeline, plan), self.job.recall(self.earlier)
             results = self.job.expand(rows.valid, None, plan, past, stream.lateness)
@@ -257,3 +255,7 @@ class Run:
             ],
             **incidents.counts(found),
         }
+
+
+def _as_json(summary: Mapping[str, Any]) -> bytes:
+    return (json.dumps(summary, indent=2) + "\n").encode()

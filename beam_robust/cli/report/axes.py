@@ -28,8 +28,12 @@ def axis_limits(values: ArrayLike) -> tuple[float, float]:
     return float(low - margin), float(high + margin)
 
 
-def rounded(values: ArrayLike, limits: tuple[float, float]) -> list[float | None]:
+def rounded(
+    values: ArrayLike, limits: tuple[float, float], whole: ArrayLike = False
+) -> list[float | None]:
     """The values as JSON can hold them, rounded well below a pixel of an axis.
+
+    Those that a mask leaves `whole` may be codes, which a reader must see as they were written.
 
     >>> rounded([1 / 3, float("nan"), 1e300], (0, 10))
     [0.333, None, 1e+300]
@@ -38,12 +42,14 @@ def rounded(values: ArrayLike, limits: tuple[float, float]) -> list[float | None
     decimals = _DIGITS - math.floor(math.log10(limits[1] - limits[0]))
     with np.errstate(over="ignore", invalid="ignore"):
         short = exact.round(decimals)
-    short = np.where(np.isfinite(short), short, exact).astype(object)
+    short = np.where(np.isfinite(short) & ~np.asarray(whole), short, exact).astype(object)
     short[~np.isfinite(exact)] = None
     return short.tolist()
 
 
-def significant(values: ArrayLike, limits: tuple[float, float]) -> list[float]:
+def significant(
+    values: ArrayLike, limits: tuple[float, float], whole: ArrayLike = False
+) -> list[float]:
     """Finite values with their significant digits, and more if the axis is finer than those.
 
     >>> significant([1e5 / 3, 1e-7 / 3], (0, 1e6)), significant([1e9 + 1 / 3], (1e9, 1e9 + 1))
@@ -51,5 +57,5 @@ def significant(values: ArrayLike, limits: tuple[float, float]) -> list[float]:
     """
     exact = np.asarray(values, float)
     finer = np.log10(np.maximum(np.abs(exact) / (limits[1] - limits[0]), 1)).round()
-    digits = np.minimum(_DIGITS + 1 + finer, 17).astype(int).tolist()
+    digits = np.where(whole, 17, np.minimum(_DIGITS + 1 + finer, 17)).astype(int).tolist()
     return [float(f"{value:.{n}g}") for value, n in zip(exact.tolist(), digits, strict=True)]

@@ -1,120 +1,103 @@
-"""The report of `beam-robust cluster`: alerts, then each window's points over the usual ones."""
+"""The page of `cluster`: each window's points over the usual ones."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from . import health
 from .alerts import add_sentences, rank_incidents
-from .database import Database, Paths, Record, identifier, open_tables, records
+from .close_ups import close_ups
+from .database import Database, Record, records
 from .heat import heat_map
-from .page import MAX_LISTED_KEYS, Report, render
-from .windows import MAX_WINDOWS, close_ups, key_windows, saved_modes
+from .windows import key_windows
 
 _MAX_FEATURES = 12  # drawn, beyond which only those that a listed incident blames are
 _MAX_CHANGES = 200
-_HEAT_MAP_CELLS = 120
+_EARLIER_WINDOWS = 30
 
-
-def cluster_report(
-    summary: Mapping[str, Any],
-    centers: Paths,
-    assignments: Paths,
-    incidents: Paths = (),
-    state: Paths = (),
-    notices: Paths = (),
-) -> Report:
-    """Make the page for a `cluster` run.
-
-    Args:
-        summary: The run's `summary.json`.
-        centers: Local Parquet files with the columnar centers of `ClusterWithOutliers`.
-        assignments: The same for its assignments.
-        incidents: The same for its incidents, one row for each.
-        state: The same for the state of a resumed run, which knows what was usual before it.
-    """
-    if not any(summary["rows"].get(outcome) for outcome in ("clustered", "outliers")):
-        return render("empty.html", summary)
-    job, features = summary["job"], list(summary["job"]["features"])
-    tables = {"centers": centers, "assignments": assignments, "told": incidents, "state": state}
-    with open_tables(**tables) as db:
-        _make_tables(db, features)
-        found = rank_incidents(db, has_any=bool(incidents))
-        add_sentences(found, job)
-        [overall] = records(
-            db, "SELECT count(*) AS n_keys, sum(n_windows)::BIGINT AS n_windows FROM keys"
+# A live job gives a window again whenever late rows come.
+_WINDOWS = f"""
+    CREATE TABLE windows AS
+    SELECT * RENAME (window_start AS start, window_end AS stop) FROM (
+        (SELECT *, false AS earlier FROM centers QUALIFY row_number() OVER (
+            PARTITION BY key, window_start ORDER BY revision DESC, n_rows DESC) = 1)
+        UNION ALL (
+            SELECT *, true FROM earlier_centers ANTI JOIN centers USING (key, window_start)
+            QUALIFY row_number() OVER (PARTITION BY key ORDER BY window_start DESC)
+                <= {_EARLIER_WINDOWS}
         )
-        drawn = _features_to_draw(found["listed"], features)
-        columns = [features.index(name) for name in drawn]
-        series = key_windows(db, columns)
-        for each in series if state else ():
-            each["modes"] = saved_modes(db, each["key"] if job["key"] else None, columns)
-        charted = {each["key"]: index for index, each in enumerate(series)}
-        blamed = {
+    );
+
+    CREATE TABLE keys AS
+    SELECT key, min(start) AS start, max(stop) AS stop, max(windows.start) AS last_time,
+        count(*) AS n_windows, sum(n_rows)::BIGINT AS n_rows, sum(n_outliers)::BIGINT AS n_flagged,
+        NULL::TEXT AS flaw, NULL::DOUBLE AS ratio, ratio AS constant
+    FROM windows WHERE NOT earlier GROUP BY key
+"""
+# All of this run's points, or else those that a page has drawn, or else the outliers.
+_POINTS = """
+    CREATE TABLE fresh AS SELECT DISTINCT key, window_start AS start FROM assignments;
+
+    CREATE TABLE saved AS
+    SELECT key, start, ms AS time, flagged, cluster, cells AS point FROM kept
+    WHERE chart = 'window' AND (key, start) NOT IN (SELECT (key, start) FROM fresh)
+    UNION ALL
+    SELECT DISTINCT key, window_start, time, true, cluster, point FROM outliers
+    WHERE (key, window_start) NOT IN (SELECT (key, start) FROM fresh
+        UNION SELECT (key, start) FROM kept WHERE chart = 'window');
+
+    CREATE VIEW points AS
+    SELECT key, window_start AS start, time, outlier AS flagged, cluster, point FROM assignments
+    UNION ALL FROM saved
+    UNION ALL
+    SELECT DISTINCT key, NULL, ms, flagged, NULL, cells FROM kept
+    ANTI JOIN (SELECT key, min(start) AS first FROM fresh GROUP BY key) AS firsts
+        ON kept.key = firsts.key AND ms >= first
+    WHERE chart = 'close-up' AND (key, ms, cells) NOT IN (SELECT (key, time, point) FROM saved)
+"""
+
+
+def cluster_page(db: Database, summary: Mapping[str, Any], tables: Collection[str]) -> Record:
+    """What `cluster.html` needs, from the views of these `tables`."""
+    job = summary["job"]
+    db.execute(_WINDOWS)
+    health.find_unusable(db, job)
+    found = rank_incidents(db, has_notices="notices" in tables, is_live="live" in summary)
+    add_sentences(db, found, job)
+    keys = health.rank_keys(db, summary)
+    [span] = records(db, "SELECT max(stop) AS stop, sum(n_windows)::BIGINT AS n_windows FROM keys")
+    charts: Record = {"series": [], "close_ups": {}}
+    if span["n_windows"]:
+        charts = _charts(db, list(job["features"]), 1000 * job["window_seconds"], found["listed"])
+    return {
+        "template": "cluster.html",
+        "incidents": found,
+        "keys": keys | span,
+        "changes": _changes(db, resumed=bool(job.get("resume"))),
+        "charted": {each["key"]: index for index, each in enumerate(charts["series"])},
+        "charts": charts,
+    }
+
+
+def _charts(db: Database, features: Sequence[str], window: float, listed: list[Record]) -> Record:
+    db.execute(_POINTS)
+    blamed = list(dict.fromkeys(each["feature"] for each in listed if each["feature"] in features))
+    drawn = list(dict.fromkeys([*blamed, *features]))[: max(_MAX_FEATURES, len(blamed))]
+    series = key_windows(db, [features.index(name) for name in drawn])
+    charted = {each["key"]: index for index, each in enumerate(series)}
+    counts = (
+        "SELECT key, start AS time, n_rows, n_outliers AS n_flagged FROM windows WHERE NOT earlier"
+    )
+    return {
+        "heat": heat_map(db, counts, window),
+        "features": drawn,
+        "series": series,
+        "blamed": {
             f"{charted[each['key']]},{each['start']}": drawn.index(each["feature"])
-            for each in found["listed"]
-            if each["key"] in charted and each["feature"]
-        }
-        return render(
-            "cluster.html",
-            summary,
-            incidents=found,
-            overall=overall,
-            keys=records(db, "FROM keys WHERE rank <= $n ORDER BY rank", n=MAX_LISTED_KEYS),
-            changes=_changes(db, resumed=bool(job.get("resume"))),
-            charted=charted,
-            charts={
-                "heat": _heat_map(db),
-                "features": drawn,
-                "series": series,
-                "blamed": blamed,
-                "close_ups": close_ups(db, features),
-                "most_windows": MAX_WINDOWS,
-            },
-        )
-
-
-def _make_tables(db: Database, features: Sequence[str]) -> None:
-    coordinates = ", ".join(f"row.{identifier(name)}::DOUBLE" for name in features)
-    db.execute(f"""
-        CREATE TABLE windows AS
-        SELECT *, epoch_us(window_start) // 1000 AS start, epoch_us(window_end) // 1000 AS stop
-        FROM centers;
-
-        CREATE VIEW timeline AS
-        SELECT key, epoch_us(window_start) // 1000 AS start, epoch_us(event_time) // 1000 AS time,
-            outlier AS flagged, cluster, score, [{coordinates}] AS point
-        FROM assignments;
-
-        CREATE TABLE keys AS
-        SELECT key, count(*) AS n_windows, sum(n_rows)::BIGINT AS n_rows,
-            sum(n_outliers)::BIGINT AS n_flagged,
-            row_number() OVER (ORDER BY n_flagged DESC, key) AS rank
-        FROM windows GROUP BY key
-    """)
-
-
-def _features_to_draw(incidents: list[Record], features: Sequence[str]) -> list[str]:
-    """Those that are blamed, in the order of their incidents, and then the others."""
-    blamed = list(dict.fromkeys(each["feature"] for each in incidents if each["feature"]))
-    return list(dict.fromkeys([*blamed, *features]))[: max(_MAX_FEATURES, len(blamed))]
-
-
-def _heat_map(db: Database) -> Record:
-    """One whose cells hold whole windows. It spreads `n_times` cells from `start` to `stop`."""
-    [span] = records(
-        db, "SELECT min(start) AS start, max(stop) AS stop, max(stop - start) AS width FROM windows"
-    )
-    length, window = span["stop"] - span["start"], max(span["width"], 1)
-    width = window * max(math.ceil(length / window / _HEAT_MAP_CELLS), 1)
-    cells = max(math.ceil(length / width), 1)
-    db.execute(
-        """
-        CREATE OR REPLACE TABLE keys AS
-        SELECT *, $start::BIGINT AS start, $stop::BIGINT AS stop, $cells AS n_times FROM keys
-        """,
-        {"start": span["start"], "stop": span["start"] + cells * width - 1, "cells": cells},
-    )
-    return heat_map(db) | {"stop": span["stop"]}
+            for each in listed
+            if each["key"] in charted and each["feature"] in drawn
+        },
+        "close_ups": close_ups(db, features, "kind <> 'new cluster'", window),
+    }
 
 
 def _changes(db: Database, *, resumed: bool) -> list[Record]:
@@ -127,7 +110,7 @@ def _changes(db: Database, *, resumed: bool) -> list[Record]:
         FROM (
             SELECT *, start = min(start) OVER (PARTITION BY key)
                 AND (NOT $resumed OR list_contains(new_ids, 0)) AS is_first
-            FROM windows
+            FROM windows WHERE NOT earlier
         )
         WHERE note IS NOT NULL OR (NOT is_first AND len(new_ids || vanished_ids) > 0)
         ORDER BY start DESC, key LIMIT $n

@@ -1,4 +1,4 @@
-"""A scratch DuckDB database over a run's Parquet files, in bounded memory."""
+"""A scratch DuckDB database over a run's files, in bounded memory."""
 
 import contextlib
 import glob
@@ -21,7 +21,7 @@ _MEMORY_LIMIT = "1GB"
 
 @contextlib.contextmanager
 def open_tables(**tables: Paths) -> Iterator[Database]:
-    """Give each list of files as a view, with the key as text and each row's `place` in them."""
+    """Give each list of Parquet files as a view, with the key as text."""
     with (
         tempfile.TemporaryDirectory(prefix="beam-robust-report-") as spill,
         sql.connect(memory_limit=_MEMORY_LIMIT, temp_directory=spill) as db,
@@ -30,15 +30,9 @@ def open_tables(**tables: Paths) -> Iterator[Database]:
         for name, paths in tables.items():
             if not paths:
                 continue
-            # DuckDB takes paths as UTF-8, whatever the locale.
-            files = sorted(glob.escape(readable(os.fspath(path))) for path in paths)
-            db.execute(f"SET VARIABLE {name} = $files", {"files": files})
-            as_text = "" if name == "invalid" else "REPLACE (coalesce(key::VARCHAR, 'all') AS key)"
             db.execute(f"""
-                CREATE VIEW {name} AS
-                SELECT * {as_text},
-                    (file_index::BIGINT << 40) + file_row_number AS place
-                FROM read_parquet(getvariable('{name}'), hive_partitioning = false)
+                CREATE VIEW {name} AS SELECT * REPLACE (coalesce(key::VARCHAR, 'all') AS key)
+                FROM read_parquet({patterns(paths)}, hive_partitioning = false)
             """)
         yield db
 
@@ -50,6 +44,12 @@ def records(db: Database, query: str, **parameters: Any) -> list[Record]:
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
 
-def identifier(name: str) -> str:
-    """Quote a user's column name for SQL, where a parameter cannot stand."""
-    return '"' + name.replace('"', '""') + '"'
+def literal(text: str) -> str:
+    """Quote a user's text for SQL, where a parameter cannot stand."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def patterns(paths: Paths) -> str:
+    """A SQL list that matches just these files. DuckDB takes them as UTF-8, whatever the locale."""
+    escaped = sorted(glob.escape(readable(os.fspath(path))) for path in paths)
+    return f"[{', '.join(map(literal, escaped))}]"

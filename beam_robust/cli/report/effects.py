@@ -8,46 +8,50 @@ import numpy as np
 from scipy.special import expit
 
 import river_ext
+from beam_robust.cli import wording
 from river_ext.linear import effects
 
 from .axes import axis_limits, rounded
-from .database import Database, Record, records
-from .scatter import Rows, band, sample_rows
+from .database import Database, Record
+from .forecasts import cycles
+from .scatter import Rows, band, latest_rows
+from .series import within
 
 MAX_CURVES = 12  # of one key
 _POINTS_IN_ALL = 40_000
-_POINTS_PER_CURVE = 4_000
+_NO_ROWS = Rows._make([*np.empty((5, 0)), np.empty(0, bool), np.empty(0)])
 
 
-def learned_effects(
-    db: Database, job: Mapping[str, Any], keys: Sequence[str], *, with_rows: bool
-) -> list[Record]:
-    """The `curves` and `seasons` of each key. Reads the tables `models` and `charted`."""
-    models = _latest_models(db)
-    alone = has_one_input(job)
-    curves = {key: effects.curves(model) for key, model in models.items()}
+def learned_effects(db: Database, job: Mapping[str, Any], series: Sequence[Record]) -> list[Record]:
+    """The `curves` and `seasons` of each chart's key, or nothing if there are no `models`."""
+    if not (models := _latest_models(db, [each["key"] for each in series])):
+        return []
+    curves = {} if job.get("forecaster") else {k: effects.curves(m) for k, m in models.items()}
     listed = {
         key: sorted(found, key=lambda name: not found[name].in_use)[:MAX_CURVES]
         for key, found in curves.items()
+        if found
     }
-    points = min(_POINTS_PER_CURVE, _POINTS_IN_ALL // max(1, sum(map(len, listed.values()))))
-    names = [name for name in job["features"] if any(name in each for each in listed.values())]
-    samples = sample_rows(db, job["features"], names) if with_rows and names else {}
+    points = _POINTS_IN_ALL // max(1, sum(map(len, listed.values())))
+    latest = latest_rows(db, job, list(listed)) if listed and job["features"] else {}
 
-    def chart(key: str, name: Any) -> Record:
-        effect = curves[key][name]
+    def curve(chart: Record, name: Any) -> Record:
+        effect, rows = curves[chart["key"]][name], latest.get(chart["key"])
         value = expit(effect.value) if job.get("classify") else effect.value
-        rows = samples.get(key, {}).get(name)
-        drawn = _curve(effect.at, value, rows, points, alone=alone)
+        is_known = rows is not None and name in job["features"]
+        own = rows.having(job["features"].index(name)) if rows and is_known else _NO_ROWS
+        drawn = _curve(effect.at, value, own, points, chart, alone=has_one_input(job))
         return {"feature": name, "in_use": bool(effect.in_use)} | drawn
 
     return [
         {
-            "curves": [chart(key, name) for name in listed.get(key, ())],
+            "curves": [curve(chart, name) for name in listed.get(key, ())],
             "n_curves": len(curves.get(key, ())),
+            "since": int(latest[key].time.min()) if key in latest else None,
             "seasons": _seasons(models[key]) if key in models else [],
         }
-        for key in keys
+        for chart in series
+        for key in [chart["key"]]
     ]
 
 
@@ -56,22 +60,20 @@ def has_one_input(job: Mapping[str, Any]) -> bool:
     return len(job["features"]) == 1 and not job.get("lags")
 
 
-def _latest_models(db: Database) -> dict[str, Any]:
-    saved = records(db, "SELECT key, snapshot FROM models SEMI JOIN charted USING (key)")
-    pairs = [(row["key"], river_ext.from_dict(json.loads(row["snapshot"]))) for row in saved]
-    return dict(sorted(pairs, key=lambda pair: pair[1].n_seen))
+def _latest_models(db: Database, keys: Sequence[str]) -> dict[str, Any]:
+    """A live job saves a key many times, in files that are named by the time."""
+    query = "SELECT key, arg_max(snapshot, place) FROM models WHERE key IN $keys GROUP BY key"
+    saved = db.execute(query, {"keys": keys}).fetchall()
+    return {key: river_ext.from_dict(json.loads(snapshot)) for key, snapshot in saved}
 
 
 def _curve(
-    at: np.ndarray, value: np.ndarray, rows: Rows | None, points: int, *, alone: bool
+    at: np.ndarray, value: np.ndarray, rows: Rows, points: int, chart: Record, *, alone: bool
 ) -> Record:
     """A curve, with up to `points` of the rows and the band around it."""
-    if rows is None:
-        none = np.empty(0)
-        rows = Rows(none, none, none, none, none, none.astype(bool))
     y = rows.actual if alone else np.interp(rows.x, at, value) + rows.actual - rows.expected
     below, above = band(rows, at)
-    lower, upper = value + below, value + above
+    lower, upper = within(value + below, chart), within(value + above, chart)
     x_limits = _spanning(at, rows.x[~rows.flagged], margin=0.02)
     y_limits = _spanning(np.r_[value, lower, upper], y[~rows.flagged], margin=0.05)
     # The curve says nothing beyond its ends, so a row out there cannot be set against it.
@@ -80,7 +82,8 @@ def _curve(
 
     def dots(chosen: np.ndarray, most: int) -> Record:
         some = np.flatnonzero(chosen & inside)[:most]
-        return {"x": rounded(rows.x[some], x_limits), "y": rounded(y[some], y_limits)}
+        exact = rows.flagged[some] & alone
+        return {"x": rounded(rows.x[some], x_limits), "y": rounded(y[some], y_limits, exact)}
 
     return {
         "x_limits": x_limits,
@@ -105,12 +108,15 @@ def _spanning(line: np.ndarray, dots: np.ndarray, margin: float) -> tuple[float,
 
 
 def _seasons(model: Any) -> list[Record]:
+    is_forecaster = isinstance(model, river_ext.RobustForecaster)
+    seasons = cycles(model) if is_forecaster else effects.seasons(model)
     return [
         {
             "period": float(period),
+            "length": wording.duration(period),
             "in_use": bool(effect.in_use),
             "at": np.round(effect.at).astype(int).tolist(),
             "value": rounded(effect.value, axis_limits(effect.value)),
         }
-        for period, effect in sorted(effects.seasons(model).items())
+        for period, effect in sorted(seasons.items())
     ]

@@ -1,115 +1,95 @@
-"""Each key's health: its alerts, whether its rows could be judged, and how well it is predicted."""
+"""Each key's health: what ails it now, and how much of its data was of no use."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from .database import Database, Record, records
+from .database import Database, Record, literal, records
 
-_SUMS = """
-    CREATE OR REPLACE TABLE keys AS
-    WITH pairs AS (
-        SELECT *, lag(key) OVER () = key AND lag(time) OVER () <= time AS continues,
-            time - lag(time) OVER () AS step,
-            lag(if(status = 'filtered', NULL, actual)) OVER () AS last_value
-        FROM timeline
-    ), scores AS (
-        SELECT *, continues AND status IN ('learned', 'passed')
-            AND isfinite(expected + last_value) AS scored
-        FROM pairs
-    )
-    SELECT key, min(time) AS start, max(time) AS stop, count(*) AS n_rows, n_rows AS n_times,
-        count(*) FILTER (flagged) AS n_flagged, count(*) FILTER (status = 'warming') AS n_warming,
-        count(*) FILTER (continues IS NOT true) AS n_pieces,
-        exp(avg(ln(if(continues AND step > 0, step, NULL)))) AS usual_step,
-        if(min(actual) = max(actual) AND n_rows > 1, min(actual), NULL) AS constant,
-        count(*) FILTER (scored) AS n_scored, {errors}
-    FROM scores GROUP BY key
-"""
-_OF_NUMBERS = """
-    avg(if(scored, distance(actual, expected), NULL)) AS error,
-    avg(if(scored, distance(actual, last_value), NULL)) AS baseline
-"""
-# The baseline always guesses the commoner label.
-_OF_LABELS = """
-    count(*) FILTER (scored AND actual = 1) AS n_positive,
-    count(*) FILTER (scored AND expected > 0.5) AS n_said,
-    count(*) FILTER (scored AND expected > 0.5 AND actual = 1) AS n_found,
-    (n_positive + n_said - 2 * n_found) / nullif(n_scored, 0) AS error,
-    least(n_positive, n_scored - n_positive) / nullif(n_scored, 0) AS baseline
-"""
+MAX_LISTED_KEYS = 5_000
+BROKEN = 0.05  # the share of a key's rows, invalid or in its alerts, at which it stands out
+
 # An invalid row is JSON under the file's own headings, unless it could not be split into cells.
-_UNREADABLE = """
-    SELECT trim(cell.value) AS key, count(*) AS n_invalid
-    FROM (SELECT unnest(map_entries(TRY_CAST(TRY_CAST(row AS JSON) AS MAP(TEXT, TEXT)))) AS cell
+_UNUSABLE = """
+    CREATE TABLE unusable AS
+    SELECT {key} AS key, epoch_us(TRY_CAST({time} AS TIMESTAMP)) // 1000 AS time, reason,
+        true AS invalid
+    FROM (SELECT reason, map_entries(TRY_CAST(TRY_CAST(row AS JSON) AS MAP(TEXT, TEXT))) AS cells
           FROM invalid)
-    WHERE lower(trim(cell.key)) = lower($column) AND trim(cell.value) <> '' GROUP BY ALL
+    WHERE key <> ''
+    UNION ALL
+    SELECT key, time, 'the target is blank', false FROM predictions WHERE status = 'unlabelled'
+"""
+_HEALTH = f"""
+    CREATE TABLE health AS
+    WITH trouble AS (
+        SELECT key, count(*) FILTER (alert) AS n_alerts,
+            list(DISTINCT kind ORDER BY kind) FILTER (alert) AS kinds,
+            min(rank) FILTER (alert) AS worst_alert,
+            arg_min(kind, rank) FILTER (alert AND open) AS open_kind,
+            min(start) FILTER (open AND kind = 'silence') AS silent_since,
+            arg_min(kind, rank) FILTER (open AND kind IN ('missing value', 'invalid value'))
+                AS lapse
+        FROM told GROUP BY key
+    ), useless AS (
+        SELECT key, count(*) FILTER (invalid) AS n_invalid,
+            count(*) FILTER (NOT invalid) AS n_blank, max(time) AS last_unusable,
+            max(time) FILTER (NOT invalid) AS last_blank
+        FROM unusable GROUP BY key
+    ), joined AS (
+        SELECT * REPLACE (coalesce(n_rows, 0) AS n_rows, coalesce(n_flagged, 0) AS n_flagged,
+            coalesce(n_alerts, 0) AS n_alerts, coalesce(n_invalid, 0) AS n_invalid,
+            coalesce(n_blank, 0) AS n_blank, coalesce(kinds, []) AS kinds)
+        FROM keys FULL JOIN trouble USING (key) FULL JOIN useless USING (key)
+    )
+    SELECT *, n_rows + n_invalid + n_blank AS n_read,
+        greatest(last_time, silent_since, last_unusable) AS last_seen,
+        (n_flagged + n_invalid) / nullif(n_read, 0) AS spoiled,
+        CASE WHEN lapse = 'invalid value' OR n_invalid > 2 * {BROKEN} * n_read THEN 'unreadable'
+             WHEN lapse IS NOT NULL OR (n_rows = 0 AND n_blank > 0 AND $needs_target) THEN 'blank'
+             WHEN last_blank > silent_since THEN 'blank'
+             WHEN last_unusable > silent_since THEN 'unreadable'
+             WHEN silent_since IS NOT NULL THEN 'silent' END AS absence,
+        coalesce(spoiled > {BROKEN}, false) AS is_broken,
+        row_number() OVER (ORDER BY NOT is_broken, if(is_broken, -spoiled, 0), absence IS NULL,
+            open_kind IS NULL, worst_alert NULLS LAST, constant IS NULL, ratio DESC NULLS LAST,
+            spoiled DESC, key) AS rank
+    FROM joined
 """
 
 
-def choose_distance(db: Database, job: Mapping[str, Any]) -> None:
-    """Make the macro `distance`: between numbers, angles or classes."""
-    turn = job.get("circular") and float(job["circular"])
-    apart = f"least(abs(a - b) % {turn}, {turn} - abs(a - b) % {turn})" if turn else "abs(a - b)"
-    db.execute(f"CREATE MACRO distance(a, b) AS {'(a <> b)::INT' if job.get('classes') else apart}")
+def find_unusable(db: Database, job: Mapping[str, Any]) -> None:
+    """Make the table `unusable`, of invalid and blank rows. A time is known if it is ISO's."""
+
+    def cell(name: str) -> str:
+        is_named = f"lower(trim(c.key)) = lower({literal(name)})"
+        return f"trim([c.value FOR c IN cells IF {is_named}][1])"
+
+    columns = job["keys"] if "sensors" in job else [job["key"]] if job["key"] else []
+    parts = list(map(cell, columns))
+    if job.get("sensors") and job["key"]:  # The row has its own sensor's cell, and no other's.
+        sensors = ", ".join(map(literal, job["sensors"]))
+        parts.append(f"[trim(c.key) FOR c IN cells IF trim(c.key) IN ({sensors})][1]")
+    if len(parts) > 1:
+        parts = [rf"regexp_replace({part}, '[/\\]', '\\\0', 'g')" for part in parts]
+    time = cell(job["time"][0]) if len(job.get("time", ())) == 1 else "NULL"
+    db.execute(_UNUSABLE.format(key=" || '/' || ".join(parts) or "'all'", time=time))
 
 
-def number_classes(db: Database) -> list[str]:
-    """Put a number in place of each label in `predictions`. Returns the labels, in that order."""
-    db.execute("""
-        CREATE TABLE labelled AS FROM predictions;
-        CREATE TYPE label AS ENUM (
-            SELECT DISTINCT unnest([target, prediction]) AS name FROM labelled
-            WHERE target IS NOT NULL AND prediction IS NOT NULL ORDER BY name
-        );
-        CREATE OR REPLACE VIEW predictions AS
-        SELECT * REPLACE (enum_code(TRY_CAST(target AS label)) AS target,
-                          enum_code(TRY_CAST(prediction AS label)) AS prediction)
-        FROM labelled
-    """)
-    return records(db, "SELECT enum_range(NULL::label) AS names")[0]["names"]
+def rank_keys(db: Database, summary: Mapping[str, Any]) -> Record:
+    """Make the table `health`, which also has the keys with no row in `keys`.
 
-
-def sum_up_keys(db: Database, *, classify: bool) -> None:
-    """Make the table `keys` in one pass, comparing each row with the one stored before it."""
-    db.execute(_SUMS.format(errors=_OF_LABELS if classify else _OF_NUMBERS))
-
-
-def rank_keys(db: Database, job: Mapping[str, Any], *, has_invalid: bool) -> None:
-    """Make the table `health`, which also has the keys with no row in `keys`."""
-    if has_invalid and job.get("key"):
-        db.execute(f"CREATE TABLE unreadable AS {_UNREADABLE}", {"column": job["key"]})
-    else:
-        db.execute("CREATE TABLE unreadable (key TEXT, n_invalid BIGINT)")
-    db.execute("""
-        CREATE TABLE health AS
-        WITH trouble AS (
-            SELECT key, count(*) FILTER (alert) AS n_alerts, count(*) AS n_incidents,
-                min(rank) FILTER (alert) AS worst_alert
-            FROM incidents GROUP BY key
-        ), untargeted AS (SELECT DISTINCT key, true AS came FROM stored WHERE status = 'unlabelled')
-        SELECT * REPLACE (coalesce(n_rows, 0) AS n_rows, coalesce(n_alerts, 0) AS n_alerts,
-                          coalesce(n_incidents, 0) AS n_incidents),
-            CASE WHEN n_rows IS NULL AND came THEN 'no target'
-                 WHEN n_rows IS NULL AND n_invalid > 0 THEN 'unreadable'
-                 WHEN n_rows IS NULL THEN 'no rows'
-                 WHEN constant IS NOT NULL THEN 'never varies'
-                 WHEN n_warming = n_rows THEN 'too few rows' END AS flaw,
-            row_number() OVER (ORDER BY worst_alert NULLS LAST, flaw DESC NULLS LAST,
-                               error / nullif(baseline, 0) DESC NULLS LAST, key) AS rank
-        FROM keys FULL JOIN trouble USING (key) FULL JOIN unreadable USING (key)
-        FULL JOIN untargeted USING (key)
-    """)
-
-
-def overall(db: Database, *, classify: bool) -> Record:
-    """A key that never varies is left out of the errors, which it would only flatter."""
-    labels = "sum(n_positive) AS n_positive, sum(n_said) AS n_said, sum(n_found) AS n_found,"
-    [found] = records(
+    Returns the `listed` keys, those that are `absent`, and the counts.
+    """
+    db.execute(_HEALTH, {"needs_target": summary["command"] == "learn"})
+    [counts] = records(
         db,
-        f"""SELECT count(*) AS n_keys, count(*) FILTER (n_alerts > 0) AS n_alerted,
-               count(*) FILTER (flaw IS NOT NULL) AS n_flawed, {labels if classify else ""}
-               sum(n_scored) AS n_scored,
-               weighted_avg(error, weight) AS error, weighted_avg(baseline, weight) AS baseline
-            FROM (SELECT *, if(flaw IS NULL, nullif(n_scored, 0), NULL) AS weight FROM health)""",
+        """SELECT count(*) AS count, count(absence) AS n_absent, count(flaw) AS n_flawed,
+            count(*) FILTER (n_invalid > 0) AS n_with_invalid, min(start) AS start,
+            max(last_time) AS stop FROM health""",
     )
-    return found
+    absent = """
+        FROM health WHERE absence IS NOT NULL
+        ORDER BY row_number() OVER (PARTITION BY absence ORDER BY rank), rank LIMIT 3
+    """
+    listed = f"FROM health ORDER BY rank LIMIT {MAX_LISTED_KEYS}"
+    return counts | {"listed": records(db, listed), "absent": records(db, absent)}

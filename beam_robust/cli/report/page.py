@@ -1,27 +1,35 @@
 """The page around the data: an escaping template."""
 
+import functools
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import jinja2
+import pyarrow as pa
 from markupsafe import Markup
 
 from beam_robust.cli import wording
 
-MAX_LISTED_KEYS = 5_000
-
 
 class Report(NamedTuple):
-    """The page, and its incidents as `rank_incidents` gives them."""
+    """The page, its incidents as `rank_incidents` gives them, and the rows to keep for it."""
 
     html: str
     incidents: Mapping[str, Any]
+    kept: pa.Table
 
 
-def render(template: str, summary: Mapping[str, Any], **context: Any) -> Report:
-    """Fill a template. Everything in `summary` and `context` is escaped."""
+def render(summary: Mapping[str, Any], context: Mapping[str, Any], kept: pa.Table) -> Report:
+    """Fill the context's `template`. Everything in `summary` and `context` is escaped."""
+    shared = {"summary": summary, "job": summary["job"], "plotly_js": plotly_js}
+    html = _environment().get_template(context["template"]).render({**shared, **context})
+    return Report(html, context["incidents"], kept)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -36,15 +44,23 @@ def render(template: str, summary: Mapping[str, Any], **context: Any) -> Report:
         counted=wording.counted,
         basis=wording.basis,
         label_names=_label_names,
+        shortened=_shortened,
         percent=wording.percent,
         moment=wording.moment,
         duration=wording.duration,
         file_name=lambda path: PurePath(path).name,
     )
-    html = environment.get_template(template).render(
-        summary=summary, job=summary["job"], plotly_js=_plotly_js, **context
-    )
-    return Report(html, context.get("incidents", {"count": 0, "n_alerts": 0, "listed": []}))
+    return environment
+
+
+def _shortened(name: str, length: int = 200) -> str:
+    """Keeps both ends, since keys often differ only in the last.
+
+    >>> _shortened("plant/line-3/sensor-017", 14)
+    'plan…ensor-017'
+    """
+    head = length // 3
+    return name if len(name) <= length else f"{name[:head]}…{name[head + 1 - length :]}"
 
 
 def _label_names(job: Mapping[str, Any]) -> tuple[str, str]:
@@ -52,6 +68,7 @@ def _label_names(job: Mapping[str, Any]) -> tuple[str, str]:
     return (f"not {job['positive']}", job["positive"]) if job.get("positive") else ("no", "yes")
 
 
-def _plotly_js() -> Markup:
+def plotly_js() -> Markup:
+    """The library that draws the charts."""
     bundle = resources.files("plotly") / "package_data" / "plotly.min.js"
     return Markup(bundle.read_text(encoding="utf-8"))

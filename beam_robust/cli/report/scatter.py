@@ -1,75 +1,74 @@
-"""A sample of each charted key's rows by feature, and the band that their intervals make."""
+"""Each charted key's latest rows by feature, and the band that their intervals make."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .database import Database
+from .database import Database, records
 
-_ROWS_IN_ALL = 100_000
-_ROWS_PER_KEY = 10_000
+_CELLS_IN_ALL = 400_000
+_ROWS_PER_KEY = 1_000  # Two half-lives: a model has mostly forgotten the rows before.
 _BINS = 40
 _ROWS_PER_BIN = 15
 
+# A prediction finds its input by key, time and target. Rows that share those and differ in a
+# feature are left out.
+_LATEST = """
+    INSERT INTO keep BY NAME
+    WITH latest AS (
+        SELECT key, unnest(max_by(
+            {ms: time, flagged: flagged, actual: actual, expected: expected, lower: lower,
+             upper: upper}, position, $most), max_depth := 2)
+        FROM timeline WHERE key IN $keys AND status NOT IN ('warming', 'planned') GROUP BY key
+    ), found AS (
+        SELECT key, ms, actual, min(point) AS cells
+        FROM (SELECT key, time AS ms, target AS actual, point FROM inputs)
+        SEMI JOIN latest USING (key, ms, actual)
+        GROUP BY ALL HAVING cells IS NOT DISTINCT FROM max(point)
+    )
+    FROM (
+        SELECT *, 'curve' AS chart FROM latest JOIN found USING (key, ms, actual)
+        UNION ALL BY NAME
+        SELECT kept.* EXCLUDE (place) FROM kept ANTI JOIN fresh
+            ON kept.key = fresh.key AND (ms >= fresh.start OR kept.key IN $reset::TEXT[])
+        WHERE chart = 'curve' AND kept.key IN $keys
+    )
+    QUALIFY row_number() OVER (PARTITION BY key ORDER BY ms DESC, actual, expected) <= $most
+"""
+
 
 class Rows(NamedTuple):
-    """Rows that have one feature, `x`, in no order: any first few are a fair sample."""
+    """Rows in no order: any first few are a fair sample. `x` has their features, or one."""
 
-    x: np.ndarray
+    time: np.ndarray
     actual: np.ndarray
     expected: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
     flagged: np.ndarray
+    x: np.ndarray
+
+    def having(self, feature: int) -> "Rows":
+        """Those with a value of one feature."""
+        known = np.isfinite(self.x[:, feature])
+        return Rows._make(each[known] for each in self._replace(x=self.x[:, feature]))
 
 
-def feature_column(index: int) -> str:
-    """Where the table `inputs` has the job's feature of this index. Its name could be any text."""
-    return f"feature_{index}"
-
-
-def sample_rows(
-    db: Database, features: Sequence[str], names: Sequence[str]
-) -> dict[str, dict[str, Rows]]:
-    """By key, and by each of `names`. Reads the tables `timeline`, `charted`, `keys` and `inputs`.
-
-    A prediction finds its input by key, time and target. If several have those and differ in a
-    feature, the row counts as lacking that feature.
+def latest_rows(db: Database, job: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Rows]:
+    """By key. Reads `timeline`, `inputs` and `kept`, and adds to `keep`."""
+    most = _CELLS_IN_ALL // len(keys) // (len(job["features"]) + 3)
+    most = max(min(most, _ROWS_PER_KEY), 1)
+    db.execute(_LATEST, {"most": most, "keys": keys, "reset": list(job.get("reset", ()))})
+    query = """
+        SELECT key, list([ms, actual, expected, lower, upper, flagged::INT]::DOUBLE[] || cells
+                         ORDER BY hash(actual, ms), expected) AS rows
+        FROM keep WHERE chart = 'curve' GROUP BY key
     """
-    columns = {name: feature_column(features.index(name)) for name in names}
-    values = ", ".join(f"if(min({c}) = max({c}), min({c}), NULL) AS {c}" for c in columns.values())
-    table: Any = db.execute(
-        f"""
-        WITH strides AS (
-            SELECT key, least($per_key, $in_all / count(*) OVER ()) AS room,
-                ceil((n_rows - n_flagged) / room)::UBIGINT AS stride,
-                ceil(n_flagged / room * 4)::UBIGINT AS flag_stride
-            FROM keys SEMI JOIN charted USING (key)
-        ), chosen AS MATERIALIZED (
-            SELECT key, time, actual, expected, lower, upper, flagged
-            FROM timeline JOIN strides USING (key)
-            WHERE status <> 'warming' AND hash(time, actual) % if(flagged, flag_stride, stride) = 0
-        ), found AS (
-            SELECT key, time, actual, {values}
-            FROM (SELECT *, epoch_us(event_time) // 1000 AS time, target AS actual FROM inputs)
-            SEMI JOIN chosen USING (key, time, actual) GROUP BY key, time, actual
-        )
-        FROM chosen JOIN found USING (key, time, actual) ORDER BY key, hash(actual, time), expected
-        """,
-        {"per_key": _ROWS_PER_KEY, "in_all": _ROWS_IN_ALL},
-    ).to_arrow_table()
-    keys, starts = np.unique(table["key"].to_numpy(), return_index=True)
-    found = {name: table[name].to_numpy() for name in (*Rows._fields[1:], *columns.values())}
-    bounds = [*sorted(starts), len(table)]
-
-    def rows(column: str, start: int, stop: int) -> Rows:
-        known = start + np.flatnonzero(np.isfinite(found[column][start:stop]))
-        return Rows(*(found[name][known] for name in (column, *Rows._fields[1:])))
-
+    found = {each["key"]: np.array(each["rows"], float) for each in records(db, query)}
     return {
-        key: {name: rows(column, start, stop) for name, column in columns.items()}
-        for key, start, stop in zip(keys[starts.argsort()], bounds, bounds[1:], strict=False)
+        key: Rows._make([*rows[:, :5].T, rows[:, 5] == 1, rows[:, 6:]])
+        for key, rows in found.items()
     }
 
 

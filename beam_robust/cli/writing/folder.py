@@ -61,10 +61,7 @@ class OutputFolder:
             paths = files_in(held.place(table), self._stem(table).partition("/")[2])
             names += [f"{table}/{FileSystems.split(path)[1]}" for path in paths]
         for name in set(names) - ours:
-            raise UserError(
-                f"{held.place(name)} is in the way, and no run of beam-robust wrote it. "
-                "Move it, or name another --output."
-            )
+            held.check_free(name)
         replaced = {real(held.place(name)) for name in (held.latest if self.adds else ours)}
         for path in replaced.intersection(map(real, inputs)):
             raise UserError(f"This run would replace its input, {path}. Name another --output.")

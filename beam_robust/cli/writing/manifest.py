@@ -15,6 +15,7 @@ from beam_robust.cli.reading.files import files_in, read_bytes, write_bytes
 
 VERSION = 3
 MANIFEST, SUMMARY, REPORT = "manifest.json", "summary.json", "report.html"
+LIVE_JOB = "job.json"  # What a live job has of a summary.
 LAPSES, STORMS = "ledger/lapses.json", "ledger/storms.json"
 STATE = ("models", "state", "unfinished")  # Each run replaces these, and adds to the others.
 _RESULTS = (
@@ -33,7 +34,8 @@ class Manifest:
     Attributes:
         id: That run's. Empty if the folder has no manifest.
         runs: From the oldest: the `number` in its files' names, the time `until` which the input
-            had come, in microseconds, and the `files` of its results.
+            had come, in microseconds, and the `files` of its results. One with a page in
+            `reports/` has its `headline`, and one that left the page as it was is a `retry`.
         latest: The files that the next run replaces.
         ledger: See `jobs.ledger`.
         pending: For each file that may not be in its place yet, where it waits. None for one that
@@ -84,6 +86,19 @@ class Manifest:
             raise UserError(f"{self.folder} has lost its {SUMMARY}. Restore it.")
         return summary or {}
 
+    @property
+    def live_job(self) -> dict[str, Any]:
+        """The `command` and `job` of the live run that wrote the folder, if it noted them."""
+        return _ours(self.place(LIVE_JOB), "job") or {}
+
+    def check_free(self, name: str) -> None:
+        """Refuses to go on if writing this file would cost the user one."""
+        if name not in self.files and FileSystems.exists(self.place(name)):
+            raise UserError(
+                f"{self.place(name)} is in the way, and no run of beam-robust wrote it. "
+                "Move it, or name another --output."
+            )
+
     def place(self, name: str) -> str:
         """Where a file belongs."""
         return FileSystems.join(self.folder, *name.split("/"))
@@ -111,7 +126,8 @@ class Manifest:
         pattern = _NUMBERED if self.summary else _STAMPED
         files = list(parts(*_RESULTS))
         number = max(map(int, re.findall(_NUMBERED, " ".join(files))), default=0)
-        pages = [SUMMARY] * bool(self.summary) + [REPORT] * ("job" in self.summary)
+        pages = [SUMMARY] * bool(self.summary) + [LIVE_JOB] * bool(self.live_job)
+        pages += [REPORT] * ("job" in self.summary or is_our_page(self.place(REPORT)))
         runs = [{"number": number, "until": None, "files": files}] * bool(files)
         return dataclasses.replace(self, runs=runs, latest=[*pages, *parts(*STATE)])
 
@@ -119,6 +135,14 @@ class Manifest:
 def read_json(path: str) -> Any:
     """Reads a JSON file on any file system."""
     return json.loads(read_bytes(path))
+
+
+def is_our_page(path: str) -> bool:
+    """Whether there is a report at this path, of any release."""
+    if not FileSystems.exists(path):
+        return False
+    with FileSystems.open(path) as file:
+        return " · beam-robust</title>".encode() in file.read(1 << 16)
 
 
 def _ours(path: str, telltale: str) -> dict[str, Any] | None:

@@ -17,4 +17,4 @@ if __name__ == "__main__":
             save(rows)
             run(line)
             shutil.rmtree(golden := GOLDEN / f"{name}_v3", ignore_errors=True)
-            shutil.copytree("out", golden, ignore=shutil.ignore_patterns("report.html"))
+            shutil.copytree("out", golden, ignore=shutil.ignore_patterns("report*"))

@@ -49,7 +49,7 @@ def test_two_runs_give_what_one_gives_and_alert_once(options):
     assert sorted(int(record["revision"]) for record in second["centers"]) == [0] * 4 + [1] * 2
     assert {Path(record["file"]).name for record in second["outliers"]} == {"farm.csv", "later.csv"}
     assert [second.summary[name] for name in ("alerts", "new_alerts")] == [1, 0]
-    assert '"modes":{"centers"' in (second.folder / "report.html").read_text("utf-8")
+    assert '"earlier":true' in (second.folder / "report.html").read_text("utf-8")
 
 
 def test_a_new_cluster_is_one_alert_over_daily_runs_as_in_one():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from beam_robust.cli.jobs import learn
+from beam_robust.cli.report import folder as report_folder
 from beam_robust.cli.writing import formats
 from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.fleet import packing
@@ -51,7 +51,7 @@ def test_an_output_that_is_a_file_is_refused():
 
 @pytest.mark.parametrize(
     ("owner", "name", "calls"),
-    [(formats.CsvWriter, "write", 2), (learn, "learn_report", 1), (Manifest, "save", 1)],
+    [(formats.CsvWriter, "write", 2), (report_folder, "make_report", 1), (Manifest, "save", 1)],
     ids=["in the pipeline", "in the report", "while publishing"],
 )
 def test_a_failed_run_leaves_the_earlier_one_whole(rows, monkeypatch, owner, name, calls):
@@ -88,7 +88,7 @@ def test_a_new_run_replaces_only_what_the_command_wrote():
     Path("out/outliers/checked.csv").write_text("mine")
     run(f"{CLUSTER} --overwrite")
     files = sorted(path.as_posix() for path, data in contents("out").items() if data)
-    assert len(list(Path("out/ledger").iterdir())) == 2
+    assert len(list(Path("out/ledger").iterdir())) == 3
     assert [name for name in files if "/ledger/" not in name] == [
         "out/centers/part-00000.csv",
         "out/incidents/part-00000.csv",
@@ -96,9 +96,11 @@ def test_a_new_run_replaces_only_what_the_command_wrote():
         "out/late/part-00000.csv",
         "out/manifest.json",
         "out/notes.txt",
+        "out/notices/part-00000.csv",
         "out/outliers/checked.csv",
         "out/outliers/part-00000.csv",
         "out/report.html",
+        "out/reports/drawn.parquet",
         "out/state/part-00000.parquet",
         "out/summary.json",
         "out/unfinished/part-00000.parquet",
@@ -108,7 +110,9 @@ def test_a_new_run_replaces_only_what_the_command_wrote():
 def test_a_run_that_is_told_to_end_cleans_up(monkeypatch):
     run(LEARN)
     before = contents("out")
-    monkeypatch.setattr(learn, "learn_report", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(
+        report_folder, "make_report", lambda *_, **__: signal.raise_signal(signal.SIGTERM)
+    )
     assert "Aborted" in refusal(f"{LEARN} --lags 1 --overwrite")
     assert contents("out") == before
 

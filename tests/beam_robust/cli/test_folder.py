@@ -10,7 +10,8 @@ import pytest
 from apache_beam.io.filesystem import FileMetadata
 from apache_beam.io.localfilesystem import LocalFileSystem
 
-from beam_robust.cli.jobs import history, learn
+from beam_robust.cli.jobs import history
+from beam_robust.cli.report import folder as report_folder
 from beam_robust.cli.writing.manifest import Manifest
 from tests.beam_robust.cli import kills
 from tests.beam_robust.cli.command import (
@@ -239,14 +240,14 @@ def test_an_object_store_is_added_to_and_the_slower_of_two_runs_is_refused(rows,
     save(rows[:CUT])
     run(LEARN, "bucket://out")
     save(rows[CUT:])
-    report = learn.learn_report
+    report = report_folder.make_report
 
     def overtaken(*args, **kwargs):
-        monkeypatch.setattr(learn, "learn_report", report)
+        monkeypatch.setattr(report_folder, "make_report", report)
         run(f"{LEARN} --resume bucket://out/", "bucket://out")
         return report(*args, **kwargs)
 
-    monkeypatch.setattr(learn, "learn_report", overtaken)
+    monkeypatch.setattr(report_folder, "make_report", overtaken)
     assert invoke(f"{LEARN} --resume bucket://out", "bucket://out").exit_code == 1
     assert [len(table(name, "bucket:/out")) for name in ("predictions", "incidents")] == [432, 1]
     assert not list(Path("bucket:/out").glob(".*"))

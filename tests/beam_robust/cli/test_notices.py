@@ -9,6 +9,7 @@ from apache_beam.testing import test_stream
 from apache_beam.transforms.window import TimestampedValue
 
 from beam_robust.cli.jobs.notices import Paging
+from beam_robust.cli.report.folder import write_page
 from beam_robust.streams import kafka
 from river_ext import Receiver
 from river_ext.notices import receiver
@@ -148,6 +149,9 @@ def test_a_live_run_writes_and_sends_its_notices(rows, monkeypatch):
     assert sorted(each["ended"] for each in spikes) == ["false", "true"]
     assert spikes[0]["text"].startswith("power jumped to 9999")
     assert len(hook.took) == len(told)
+    page = write_page("out")[1].html
+    assert "<h1>power by turbine" in page and page.count("power jumped to 9999") == 1
+    assert hook.url not in page + Path("out/job.json").read_text()
 
 
 @pytest.mark.parametrize("is_live", [False, True])

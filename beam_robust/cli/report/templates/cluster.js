@@ -2,11 +2,10 @@
 const COLORS = ["#2463b4", "#e89a2c", "#2a9d6f", "#8659c9", "#27a9c9", "#8c6d46", "#d16ba5", "#a3b12b"];
 const GREY = "#c3cad3";
 const USUAL_POINTS = 1500; // drawn behind a window, from the windows before it
-const REACH = 2; // how many axis lengths away a flagged value may lie and still be drawn in place
 const MOST_TRACKS = 12;
 
 const series = () => data.series[byId("key").selectedIndex];
-const count = (number) => number.toLocaleString("en");
+const isTimed = data.features.length === 1; // Its points are then drawn against time.
 const fixed = ([minallowed, maxallowed]) => ({ minallowed, maxallowed });
 const rowsOf = (pane, test) => [...pane.clusters.keys()].filter((row) => test(pane.clusters[row]));
 
@@ -28,33 +27,16 @@ function colorsOf({ windows }) {
   }
   return (id) => COLORS[places.get(id)] ?? `hsl(${40 + ((places.get(id) * 173.1) % 280)}, 55%, ${30 + (places.get(id) % 3) * 14}%)`;
 }
-const color = (id) => (series().colors ??= colorsOf(series()))(id);
+const color = (id, own = series()) => (own.colors ??= colorsOf(own))(id);
 
-// The range that holds all of `shown`, and those of `flagged` that are near enough.
-function rangeOf(shown, flagged = []) {
-  const ends = (values) => [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
-  const length = ([low, high]) => high - low || Math.abs(high) || 1;
-  const core = ends(shown);
-  const near = flagged.filter((value) => Math.abs(value - (core[0] + core[1]) / 2) < (REACH + 0.5) * length(core));
-  const [low, high] = ends([...core, ...near]);
-  return [low - 0.08 * length([low, high]), high + 0.08 * length([low, high])];
-}
-
-// The sound points of the windows before this one, as a column for each feature.
-function usualBefore(index) {
-  const panes = series().windows.slice(0, index).filter((pane) => pane.clusters.some((id) => id >= 0)).slice(-30);
+// The sound points of the windows before this one, as a column for each feature and one for the time.
+function usualBefore({ windows }, index) {
+  const panes = windows.slice(0, index).filter((pane) => pane.clusters.some((id) => id >= 0)).slice(isTimed ? -2 : -30);
   const rows = panes.flatMap((pane) => rowsOf(pane, (id) => id >= 0).map((row) => [pane, row]));
   const stride = Math.max(rows.length / USUAL_POINTS, 1);
   const kept = rows.filter((_, place) => place % stride < 1);
-  return data.features.map((_, feature) => kept.map(([pane, row]) => pane.points[feature][row]));
-}
-
-// What a resumed run knows of the windows before it: an ellipse for each mode, two spreads wide.
-function modeOutlines(feature, along) {
-  const { centers, spreads } = series().modes ?? { centers: [], spreads: [] };
-  const turns = Array.from({ length: 25 }, (_, step) => along((step * Math.PI) / 12));
-  return (centers[feature] ?? []).flatMap((center, mode) =>
-    [...turns.map((turn) => center + 2 * spreads[feature][mode] * turn), null]);
+  const columns = data.features.map((_, feature) => kept.map(([pane, row]) => pane.points[feature][row]));
+  return { columns, times: isTimed ? kept.map(([pane, row]) => utc(pane.times[row])) : [] };
 }
 
 function explain(text) {
@@ -65,49 +47,51 @@ function explain(text) {
 function caption(pane) {
   const drawn = pane.clusters.length;
   const which =
-    !drawn ? `. Only its centers are drawn: the page has the points of ${data.most_windows} windows` :
-    drawn < pane.n_rows ? `, of which ${count(drawn)} are drawn` : "";
-  return `${minute(pane.start)} to ${minute(pane.stop)}: ${count(pane.n_outliers)} flagged in ${count(pane.n_rows)} rows${which}.`;
+    !drawn ? ". Only its centers are drawn: the page has none of its points" :
+    drawn < pane.n_rows ? `, of which ${digits(drawn)} ${drawn > 1 ? "are" : "is"} drawn` : "";
+  const when = `${minute(pane.start)} to ${minute(pane.stop)}${pane.earlier ? ", from an earlier run" : ""}`;
+  return `${when}: ${digits(pane.n_outliers)} flagged in ${digits(pane.n_rows)} rows${which}.`;
 }
 
-function drawPoints() {
-  const index = +byId("window").value;
-  const pane = series().windows[index];
-  const [across, up] = [byId("x").selectedIndex, byId("y").selectedIndex];
-  const [x, y] = [pane.points[across], pane.points[up]];
+function drawPoints(id, own, index, across, up, layout) {
+  const pane = own.windows[index];
   const [sound, outliers] = [rowsOf(pane, (id) => id >= 0), rowsOf(pane, (id) => id < 0)];
-  const usual = usualBefore(index);
-  const outlines = [modeOutlines(across, Math.cos), modeOutlines(up, Math.sin)];
-  const [xRange, yRange] = [across, up].map((feature, axis) => {
-    const [values, [low, high]] = [pane.points[feature], series().limits[feature]];
-    const behind = usual[feature].filter((value) => low <= value && value <= high);
-    const modes = outlines[axis].filter((value) => value !== null);
-    const shown = [...sound.map((row) => values[row]), ...pane.centers[feature], ...behind, ...modes];
+  const usual = usualBefore(own, index);
+  const [xRange, yRange] = [across, up].map((feature) => {
+    const [values, [low, high]] = [pane.points[feature], own.limits[feature]];
+    const behind = usual.columns[feature].filter((value) => low <= value && value <= high);
+    const shown = [...sound.map((row) => values[row]), ...pane.centers[feature], ...behind];
     return rangeOf(shown, outliers.map((row) => values[row]));
   });
-  const axis = (feature, range) => ({ title: { text: label(data.features[feature]) }, autorangeoptions: fixed(range) });
-  const backdrop = { legendgroup: "usual", hoverinfo: "skip" };
-  byId("caption").textContent = caption(pane);
-  return draw("points", [
-    { ...backdrop, name: "usual", x: outlines[0], y: outlines[1], mode: "none", fill: "toself", fillcolor: "#e6eaee" },
-    { ...backdrop, name: "earlier windows", x: usual[across], y: usual[up], mode: "markers", marker: { color: GREY, size: 5 } },
+  const [x, y] = [isTimed ? (pane.times ?? []).map(utc) : pane.points[across], pane.points[up]];
+  const axis = (feature, range) => ({ title: { text: label(data.features[feature], layout.height / 10) }, autorangeoptions: fixed(range) });
+  const isNew = (id) => index > 0 && pane.new_ids?.includes(id);
+  return draw(id, [
+    {
+      name: "earlier windows",
+      x: isTimed ? usual.times : usual.columns[across],
+      y: usual.columns[up],
+      mode: "markers",
+      marker: { color: GREY, size: 5 },
+      hoverinfo: "skip",
+    },
     ...pane.ids.map((id, place) => {
       const rows = rowsOf(pane, (other) => other === id);
       return {
-        name: `cluster ${id} (${count(pane.sizes[place])})`,
+        name: `${isNew(id) ? "new " : ""}cluster ${id} (${digits(pane.sizes[place])})`,
         x: rows.map((row) => x[row]),
         y: rows.map((row) => y[row]),
         mode: "markers",
-        marker: { color: color(id), size: 6, opacity: 0.6 },
-        hovertemplate: "%{x:.10~g}, %{y:.10~g}<extra></extra>",
+        marker: { color: color(id, own), size: 6, opacity: 0.6 },
+        hovertemplate: `${isTimed ? "%{x}" : "%{x:.10~g}"}, %{y:.10~g}<extra></extra>`,
       };
     }),
     {
       name: "outliers",
-      x: outliers.map((row) => onAxis(x[row], xRange)),
+      x: outliers.map((row) => (isTimed ? x[row] : onAxis(x[row], xRange))),
       y: outliers.map((row) => onAxis(y[row], yRange)),
       text: outliers.map((row, place) => [
-        minute(pane.times[place]),
+        minute(pane.times[isTimed ? row : place]),
         ...data.features.map((name, feature) => `${label(name)}: ${pane.points[feature][row]}`),
       ].join("<br>")),
       hoverinfo: "text",
@@ -121,12 +105,49 @@ function drawPoints() {
     },
     {
       name: "centers",
-      x: pane.centers[across],
+      x: isTimed ? pane.ids.map(() => utc((pane.start + pane.stop) / 2)) : pane.centers[across],
       y: pane.centers[up],
       mode: "markers",
-      marker: { color: pane.ids.map(color), size: 14, symbol: "diamond", line: { color: "#1d2733", width: 2 } },
+      marker: { color: pane.ids.map((id) => color(id, own)), size: 14, symbol: "diamond", line: { color: "#1d2733", width: 2 } },
     },
-  ], { height: 420, xaxis: axis(across, xRange), yaxis: axis(up, yRange) });
+  ], {
+    ...layout,
+    xaxis: isTimed ? { type: "date" } : axis(across, xRange),
+    yaxis: axis(up, yRange),
+    annotations: isTimed ? [] : [...pane.ids.keys()].filter((place) => isNew(pane.ids[place])).map((place) => (
+      { x: pane.centers[across][place], y: pane.centers[up][place], text: "new", ax: -44, ay: 0, standoff: 9, bgcolor: "white" })),
+  });
+}
+
+function drawPicked() {
+  const index = +byId("window").value;
+  const pane = series().windows[index];
+  byId("caption").textContent = caption(pane);
+  byId("window").ariaValueText = minute(pane.start);
+  return Promise.all([
+    drawPoints("points", series(), index, byId("x").selectedIndex, byId("y").selectedIndex, { height: 420 }),
+    Plotly.relayout("centers", { shapes: [shade(pane, "#e0edfc", 2)] }),
+  ]);
+}
+
+const windowAt = ({ windows }, time) => windows.findIndex(({ start, stop }) => start <= time && time < stop);
+
+// The two features in which this window's strangest center is furthest from those of the window before.
+function tellingAxes({ windows, limits }, index) {
+  const [pane, before] = [windows[index], windows[index - 1] ?? windows[index]];
+  const nearest = (gaps) => gaps.reduce((a, b) => (Math.hypot(...a) < Math.hypot(...b) ? a : b), gaps[0] ?? []);
+  const gaps = pane.ids.map((_, place) => nearest(before.ids.map((_, other) =>
+    limits.map(([low, high], feature) => Math.abs(pane.centers[feature][place] - before.centers[feature][other]) / (high - low)))));
+  const widest = gaps.sort((a, b) => Math.hypot(...b) - Math.hypot(...a))[0] ?? [];
+  const [up, across = up] = [...limits.keys()].sort((a, b) => widest[b] - widest[a]);
+  return [across, up];
+}
+
+// Beside a notice that blames no feature's values, such as a new cluster's, goes its window.
+function drawItsWindow(id, own, span) {
+  const index = windowAt(own, span.at);
+  if (index < 0) return byId(id).remove();
+  return drawPoints(id, own, index, ...tellingAxes(own, index), { ...SMALL, height: 220 });
 }
 
 // One trace for each color, not for each cluster: a long run has thousands of ids.
@@ -138,15 +159,19 @@ function centerLines(feature) {
     if (track.at(-1)?.stop < pane.start) track.push(null); // No line bridges its absence.
     track.push({ id, stop: pane.stop, start: pane.start, value: pane.centers[feature][place] });
   }));
-  return [...new Set([...tracks.keys()].map(color))].map((shade) => {
-    const stops = [...tracks].filter(([id]) => color(id) === shade).flatMap(([, track]) => [...track, null]);
+  return [...new Set([...tracks.keys()].map((id) => color(id)))].map((tint) => {
+    const ids = [...tracks.keys()].filter((id) => color(id) === tint);
+    const stops = ids.flatMap((id) => [...tracks.get(id), null]);
     return {
-      x: stops.map((stop) => stop && utc(stop.start)),
+      name: `cluster ${ids.slice(0, 3).join(", ")}${ids.length > 3 ? ", …" : ""}`,
+      legendgroup: tint,
+      showlegend: feature === 0,
+      x: stops.map((stop) => stop && utc((stop.start + stop.stop) / 2)),
       y: stops.map((stop) => stop?.value ?? null),
       customdata: stops.map((stop) => stop && [stop.id, stop.start]),
       yaxis: `y${feature ? feature + 1 : ""}`,
       mode: "lines+markers",
-      line: { color: shade, width: 1.5 },
+      line: { color: tint, width: 1.5 },
       marker: { size: 4 },
       hovertemplate: "cluster %{customdata[0]}: %{y:.10~g}<br>%{x}<extra></extra>",
     };
@@ -156,8 +181,9 @@ function centerLines(feature) {
 async function drawCenters() {
   const features = data.features.slice(0, MOST_TRACKS);
   const layout = {
-    height: 50 + 130 * features.length,
-    showlegend: false,
+    height: 90 + 130 * features.length,
+    showlegend: true,
+    legend: { tracegroupgap: 0 },
     grid: { rows: features.length, columns: 1, ygap: 0.12 },
     xaxis: { type: "date" },
   };
@@ -169,20 +195,19 @@ async function drawCenters() {
   chart.on("plotly_click", ({ points }) => openAt(byId("key").selectedIndex, points[0].customdata[1]));
 }
 
-function openAt(index, time) {
-  location.hash = [index, time, time, time].join();
-  byId("chart").scrollIntoView({ block: "nearest", behavior: "smooth" });
-}
+const addressAt = (index, time) => `#${[index, time, time, time]}`;
+const openAt = (index, time) => openChart(addressAt(index, time));
 
 // Of these windows, the one with the most outliers. One that has its points comes first.
 function worstOf(windows) {
-  const merit = (pane) => 2 * pane.n_outliers + (pane.clusters.length > 0);
+  const merit = (pane) => (pane.earlier ? -1 : 2 * pane.n_outliers + (pane.clusters.length > 0));
   return windows.reduce((worst, pane) => (merit(pane) > merit(worst) ? pane : worst), windows[0]);
 }
 
-function showWindow(span) {
+async function showWindow(span) {
+  await drawCenters();
   const { windows } = series();
-  const pane = span ? windows.find(({ start, stop }) => start <= span.at && span.at < stop) : worstOf(windows);
+  const pane = span ? windows[windowAt(series(), span.at)] : worstOf(windows);
   byId("window").max = windows.length - 1;
   if (!pane) return explain(`The page has no window of this key at ${minute(span.at)}. Any that it has is in the centers folder.`);
   byId("window").value = windows.indexOf(pane);
@@ -190,14 +215,17 @@ function showWindow(span) {
   if (blamed !== undefined && ![byId("x"), byId("y")].some((axis) => axis.selectedIndex === blamed)) {
     byId("y").selectedIndex = blamed;
   }
-  return drawPoints();
+  if (document.querySelector(`[data-kind="new cluster"][data-address="${CSS.escape(location.hash || data.opening)}"]`)) {
+    [byId("x").selectedIndex, byId("y").selectedIndex] = tellingAxes(series(), windows.indexOf(pane));
+  }
+  return drawPicked();
 }
 
 function openCell({ points: [{ pointIndex: [lane, cell] }] }) {
   const { start, width, lanes } = data.heat;
   const index = lanes[lane].n_keys > 1 ? -1 : data.series.findIndex(({ key }) => key === lanes[lane].key);
   if (index < 0) {
-    byId("chart").scrollIntoView({ block: "nearest", behavior: "smooth" });
+    goTo(byId("chart"));
     return explain("That line is not of one key with a chart. Pick a key above, or run the command on its rows alone.");
   }
   const from = start + cell * width;
@@ -205,38 +233,9 @@ function openCell({ points: [{ pointIndex: [lane, cell] }] }) {
   openAt(index, worstOf(inside)?.start ?? from);
 }
 
-// The blamed feature over time, for each alert that is in view and has no chart yet.
-async function drawAlerts() {
-  for (const place of document.querySelectorAll(".close-up:empty:not(details:not([open]) *)")) {
-    const { from, to, feature, times, values, flagged, limits } = data.close_ups[place.id.split("-")[1] - 1];
-    const { span } = readAddress(place.dataset.address);
-    const [sound, outliers] = [0, 1].map((flag) => [...values.keys()].filter((row) => flagged[row] === flag));
-    const range = rangeOf(limits, outliers.map((row) => values[row]));
-    const dots = (rows, marker) => ({
-      x: rows.map((row) => utc(times[row])),
-      y: rows.map((row) => onAxis(values[row], range)),
-      text: rows.map((row) => `${minute(times[row])}<br>${values[row]}`),
-      hoverinfo: "text",
-      mode: "markers",
-      marker: { ...marker, symbol: rows.map((row) => flagSymbol(values[row], range, "down", "up") ?? "circle") },
-    });
-    await draw(place.id, [dots(sound, { color: "#9aa5b3", size: 4 }), dots(outliers, { color: RED, size: 7 })], {
-      height: 150,
-      showlegend: false,
-      margin: { t: 6, b: 20 },
-      xaxis: { type: "date", range: [utc(from), utc(to)] },
-      yaxis: { title: { text: label(feature, 16) }, range },
-      shapes: [{
-        type: "rect", layer: "below", x0: utc(span.start), x1: utc(span.stop), yref: "paper", y0: 0, y1: 1,
-        fillcolor: "#fdeceb", line: { color: "#fdeceb", width: 12 },
-      }],
-    });
-  }
-}
-
 byId("x").selectedIndex = Math.min(1, data.features.length - 1);
-for (const id of ["x", "y", "window"]) byId(id).addEventListener("input", drawPoints);
-document.querySelector("#alerts details")?.addEventListener("toggle", drawAlerts);
-data.opening = document.querySelector("#alerts a, #incidents a")?.hash;
-start((span) => Promise.all([showWindow(span), drawCenters()]), drawAlerts)
-  .then(() => byId("heat").on("plotly_click", openCell));
+for (const id of ["x", "y", "window"]) byId(id).addEventListener("input", drawPicked);
+byId("window").addEventListener("change", ({ target }) =>
+  history.replaceState(null, "", addressAt(byId("key").selectedIndex, series().windows[target.value].start)));
+data.opening = document.querySelector("a[data-chart]:not(#keys a, #changes a, .alert:has(.silence) a, tr:has(.silence) a)")?.hash;
+start(showWindow, drawItsWindow).then(() => byId("heat").on("plotly_click", openCell));

@@ -1,15 +1,34 @@
 // One key's actual values, predictions, intervals and flagged rows over time.
 const CONTEXT = 40; // rows shown on each side of an incident
-const REACH = 2; // how many axis heights away a flagged value may lie and still be drawn in place
+const runStart = +byId("series").dataset.start;
 
-// The rows around an incident, and the times that they span.
+const viewOf = (time, from, to) => ({ rows: [...time.keys()].filter((row) => from <= time[row] && time[row] <= to), from, to });
+
+// How long CONTEXT rows usually take, about then. Counting them instead could reach across a pause.
+function contextAt(time, moment) {
+  const row = Math.max(time.findLastIndex((each) => each <= moment), 0);
+  const near = time.slice(Math.max(row - CONTEXT, 0), row + CONTEXT);
+  const steps = near.slice(1).map((each, at) => each - near[at]).filter(Boolean).sort((a, b) => a - b);
+  return CONTEXT * (steps[steps.length >> 1] ?? 0);
+}
+
+// The rows around an incident. Of a long time with no rows, only its start is worth seeing.
 function closeUp(time, { start, stop }) {
-  const first = time.findIndex((moment) => moment >= start);
-  const last = time.findLastIndex((moment) => moment <= stop);
+  const context = contextAt(time, start);
+  const isEmpty = !time.some((moment) => start < moment && moment < stop);
+  if (isEmpty && context && stop - start > 10 * context) return viewOf(time, Math.max(start - 3 * context, time[0]), start + context);
   const margin = (stop - start) / 4;
-  const from = Math.min(start - margin, time[Math.max(first - CONTEXT, 0)]);
-  const to = Math.max(stop + margin, time[Math.min(last + CONTEXT, time.length - 1)]);
-  return { rows: [...time.keys()].filter((row) => from <= time[row] && time[row] <= to), from, to };
+  const from = Math.min(start - margin, Math.max(start - context, time[0]));
+  return viewOf(time, from, Math.max(stop + margin, Math.min(stop + context, time.at(-1))));
+}
+
+// What is new, be it a forecast or this run's rows, which a long past would squeeze into a few pixels.
+function latest({ time, forecast }) {
+  const since = time[0] < runStart ? Math.min(runStart, time.at(-1)) : forecast && time.at(-1);
+  if (since === undefined) return undefined;
+  const to = forecast?.time.at(-1) ?? time.at(-1);
+  const from = since - Math.max(3 * (to - since), contextAt(time, since));
+  return from > time[0] ? viewOf(time, from, to) : undefined;
 }
 
 // The key's axis, widened to what is near enough among these values.
@@ -27,20 +46,26 @@ function withGaps(time) {
   return time.flatMap((moment, row) => (moment - time[row - 1] > longest ? [null, row] : [row]));
 }
 
-const digits = (value) => value?.toLocaleString("en", { maximumSignificantDigits: 10 }) ?? "nothing";
 const labelNames = JSON.parse(byId("series").dataset.labels ?? "null")?.map((name) => label(name));
 
 // Draws a key's rows: all of them, or those around a span.
-function drawSeries(id, series, span, layout) {
+function drawSeries(id, series, span, layout, limit) {
   const { time, actual, expected, lower, upper, flagged } = series;
   const ahead = (!layout.cropped && series.forecast) || { time: [], expected: [], lower: [], upper: [] };
-  const view = span && closeUp(time, span);
+  const view = span ? closeUp(time, span) : layout.latest;
+  const inView = (...columns) => columns.flatMap((values) => view?.rows.map((row) => values[row]) ?? []);
+  const isUsual = (value) => value !== null && onAxis(value, series.limits) === value;
+  const core = layout.latest ? rangeOf([...inView(actual, lower, upper).filter(isUsual), ...ahead.expected]) : series.limits;
   const limits = labelNames ? [-0.1, labelNames.length - 0.9]
-    : widened(series.limits, view ? view.rows.map((row) => actual[row]) : [...ahead.lower, ...ahead.upper]);
+    : widened(core, [limit ?? null, ...inView(actual), ...(span ? [] : [...ahead.lower, ...ahead.upper])]);
   const x = time.map(utc);
   const isDrawn = (row) => !layout.cropped || (view.from <= time[row] && time[row] <= view.to);
   const rows = withGaps(time).filter((row) => row === null || isDrawn(row));
   const marked = flagged.filter(isDrawn);
+  const before = !layout.cropped && time[0] < runStart && time.at(-1) >= runStart ? [{
+    ...shade({ start: time[0], stop: runStart }, "#f4f6f8", 0),
+    label: { text: "earlier runs", textposition: "top right", font: { color: "#5f6b7a", size: 11 } },
+  }] : [];
   const story = (row) => row === null ? null :
     `${minute(time[row])}<br>actual ${labelNames?.[actual[row]] ?? digits(actual[row])}<br>predicted ${digits(expected[row])}`;
   const isFlagged = new Set(flagged);
@@ -105,37 +130,23 @@ function drawSeries(id, series, span, layout) {
       ...(labelNames && { tickvals: [...labelNames.keys()], ticktext: labelNames, range: limits }),
       autorangeoptions: { minallowed: limits[0], maxallowed: limits[1] },
     },
-    shapes: span && [{
-      type: "rect", layer: "below", x0: utc(span.start), x1: utc(span.stop), yref: "paper", y0: 0, y1: 1,
-      fillcolor: "#fdeceb", line: { color: "#fdeceb", width: 12 },
-    }],
-    annotations: labelled.map((row) => ({
-      x: x[row],
-      y: onAxis(actual[row], limits),
-      text: digits(actual[row]),
-      font: { color: RED },
-      showarrow: false,
-      yshift: actual[row] > limits[1] ? -16 : 16,
-    })),
+    shapes: [...before, ...marksOf(span, limit)],
+    annotations: labelled.map((row) => valueNote(x[row], actual[row], limits)),
   });
 }
 
 function showSeries(span) {
   const series = data.series[byId("key").selectedIndex];
-  byId("all").hidden = !span;
-  byId("thinned").textContent =
-    series.stride > 1 ? `One row in ${series.stride} is drawn, and every row around a listed incident.` : "";
-  return drawSeries("series", series, span, { height: 320 });
+  const view = span || location.hash.endsWith("all") ? undefined : latest(series);
+  byId("all").hidden = !span && !view;
+  byId("thinned").hidden = !series.thinned;
+  const card = span && document.querySelector(`[data-address="${CSS.escape(location.hash)}"][data-limit]`);
+  const limit = card && !data.close_ups[card.dataset.rank] ? +card.dataset.limit : undefined;
+  return drawSeries("series", series, span, { height: 320, latest: view }, limit);
 }
 
-// Draws the chart of each alert that is in view and has none yet.
-async function drawAlerts() {
-  for (const place of document.querySelectorAll(".close-up:empty:not(details:not([open]) *)")) {
-    const { index, span } = readAddress(place.dataset.address);
-    const layout = { cropped: true, height: 150, showlegend: false, margin: { t: 6, b: 20 } };
-    await drawSeries(place.id, data.series[index], span, layout);
-  }
-}
-
-document.querySelector("#alerts details")?.addEventListener("toggle", drawAlerts);
-start((span) => Promise.all([showSeries(span), showEffects()]), drawAlerts);
+byId("all").addEventListener("click", () => (location.hash = `${byId("key").selectedIndex},all`));
+start(
+  (span) => Promise.all([showSeries(span), showEffects()]),
+  (id, series, span, limit) => drawSeries(id, series, span, { ...SMALL, cropped: true }, limit),
+);

@@ -3,13 +3,14 @@
 import json
 import re
 from collections import Counter
+from html import unescape
 from html.parser import HTMLParser
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beam_robust.cli.report import cluster_report, learn_report
+from beam_robust.cli.report import make_report
 
 START = 1_704_067_200  # 2024-01-01 00:00 UTC
 HOUR = 3600
@@ -59,45 +60,50 @@ def incident(key, kind, start, end=None, *, alert=True, **fields):
     )
 
 
-def learn_page(folder, *parts, invalid_reasons=None, outliers=(), incidents=(), invalid=(), **job):
-    """The page of a run that wrote each list of rows to a file of its own."""
+def notice(worst, **fields):
+    """That of an incident."""
+    own = {name: worst[name] for name in ("key", "kind", "severity", "start", "end")}
+    own |= {"id": f"n-{worst['id']}", "incident": worst["id"], "at": worst["alert_at"]}
+    return own | {"keys": 1, "text": "As told.", "ended": not worst["open"], "new": True} | fields
 
-    def saved(name, rows, *times):
-        if not rows:
-            return []
-        columns = pa.Table.from_pylist(rows).to_pydict()
-        for hours, time in times:
-            micros = [None if h is None else (START + h * HOUR) * 10**6 for h in columns[hours]]
-            columns[time] = pa.array(micros, pa.timestamp("us", "UTC"))
-        pq.write_table(pa.table(columns), folder / f"{name}.parquet")
-        return [folder / f"{name}.parquet"]
 
-    timed, spans = ("hour", "event_time"), [(name, name) for name in ("start", "end", "alert_at")]
-    tables = {
-        "predictions": [p for i, rows in enumerate(parts) for p in saved(f"part-{i}", rows, timed)],
-        "outliers": saved("outliers", outliers, timed),
-        "incidents": saved("incidents", incidents, *spans),
-        "invalid": saved("invalid", [{"row": text} for text in invalid]),
-    }
+def saved(folder, name, rows):
+    """The files of a table whose times are given in hours."""
+    if not rows:
+        return []
+    columns = {field: [row.get(field) for row in rows] for field in rows[0] | rows[-1]}
+    for field in columns.keys() & {"hour", "start", "end", "alert_at", "at"}:
+        micros = [None if h is None else (START + h * HOUR) * 10**6 for h in columns.pop(field)]
+        columns[field.replace("hour", "event_time")] = pa.array(micros, pa.timestamp("us", "UTC"))
+    pq.write_table(pa.table(columns), folder / f"{name}.parquet")
+    return [folder / f"{name}.parquet"]
+
+
+def learn_page(folder, *parts, invalid_reasons=None, invalid=(), more=None, **job):
+    """The page of a run that wrote each list of rows to a file of its own.
+
+    `more` is for the summary. `outliers`, `incidents`, `notices` and other `tables` are rows.
+    """
+    flagged = [row for rows in parts for row in rows if row["status"] == "filtered"]
+    others = {"outliers": job.pop("outliers", flagged)}
+    others["invalid"] = [{"row": text, "reason": "power is no number"} for text in invalid]
+    others |= job.pop("tables", {})
+    others |= {name: job.pop(name) for name in ("incidents", "notices") if name in job}
+    tables = {name: saved(folder, name, rows) for name, rows in others.items()}
+    tables["predictions"] = [
+        path for index, rows in enumerate(parts) for path in saved(folder, f"part-{index}", rows)
+    ]
     counts = dict.fromkeys(["learned", "warming", "filtered", "unlabelled", "late"], 0)
     counts |= Counter(row["status"] for rows in parts for row in rows)
     counts["invalid"] = sum((invalid_reasons or {}).values())
+    columns = {"key": "id", "time": ["time"], "target": "power", "features": ["wind"]}
     summary = {
         "command": "learn",
-        "job": {"inputs": ["in.csv"], "key": "id", "target": "power", "features": ["wind"]} | job,
+        "job": {"inputs": ["in.csv"], **columns, **job},
         "rows": {"read": sum(counts.values())} | counts,
         "invalid_reasons": invalid_reasons or {},
     }
-    return Page(learn_report(summary, **tables).html)
-
-
-def _saved_incidents(folder, incidents):
-    columns = pa.Table.from_pylist(incidents).to_pydict()
-    for name in ("start", "end", "alert_at"):
-        micros = [None if hour is None else (START + hour * HOUR) * 10**6 for hour in columns[name]]
-        columns[name] = pa.array(micros, pa.timestamp("us", "UTC"))
-    pq.write_table(pa.table(columns), folder / "incidents")
-    return [folder / "incidents"]
+    return Page(make_report(summary | (more or {}), tables).html)
 
 
 def cluster_page(
@@ -148,10 +154,16 @@ def cluster_page(
         "n_outliers": n_outliers,
         "note": pa.nulls(days, pa.string()),
     }
-    for name, columns in {"centers": centers, "assignments": assignments}.items():
-        table = pa.table(columns)
+    tables = {"incidents": saved(folder, "incidents", incidents)}
+    outlying = pa.table(assignments).filter(flagged)
+    for name, part in {
+        "centers": centers,
+        "assignments": assignments,
+        "outliers": outlying,
+    }.items():
+        table, tables[name] = pa.table(part), [folder / f"{name}.parquet"]
         each = [table.append_column("key", pa.repeat(key, len(table))) for key in keys]
-        pq.write_table(pa.concat_tables(each), folder / name)
+        pq.write_table(pa.concat_tables(each), tables[name][0])
     read, far = len(hours) * len(keys), len(outliers) * len(keys)
     summary = {
         "command": "cluster",
@@ -159,8 +171,7 @@ def cluster_page(
         | {"clusters": 2, "window_seconds": 24 * HOUR},
         "rows": {"read": read, "clustered": read - far, "outliers": far, "invalid": 0},
     }
-    told = _saved_incidents(folder, incidents) if incidents else []
-    return Page(cluster_report(summary, [folder / "centers"], [folder / "assignments"], told).html)
+    return Page(make_report(summary, tables).html)
 
 
 class Page(HTMLParser):
@@ -175,7 +186,9 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         self.tags.append((tag, dict(attrs)))
-        if tag in ("section", "table") and "id" in dict(attrs):
+        if tag == "h2":
+            self._cell = None
+        elif tag in ("section", "table") and "id" in dict(attrs):
             self._rows = self.tables[dict(attrs)["id"]] = []
         elif tag in ("tr", "article"):
             self._rows.append([])
@@ -207,7 +220,14 @@ class Page(HTMLParser):
     def text(self):
         """All that a reader sees."""
         body = self.html.partition("<body>")[2].partition("<script")[0]
-        return " ".join(re.sub("<[^>]*>", " ", body).split())
+        body = re.sub("<style>.*?</style>", "", body, flags=re.DOTALL)
+        return unescape(" ".join(re.sub("<[^>]*>", " ", body).split()))
+
+    @property
+    def board(self):
+        """The text of each tile on the first screen."""
+        tiles = re.findall(r'<div class="tile [^>]*id="(\w+)">(.*?)</div>', self.html, re.DOTALL)
+        return {name: " ".join(re.sub("<[^>]*>", " ", text).split()) for name, text in tiles}
 
     def table(self, name):
         return [[" ".join("".join(cell).split()) for cell in row] for row in self.tables[name]]

@@ -39,7 +39,7 @@ PROBE = """<script>(async () => {
 pytestmark = pytest.mark.skipif(not BROWSER, reason="needs Chromium on the PATH")
 
 
-def browse(page, folder, steps):
+def browse(page, folder, steps, loads=0):
     """Open the page far from UTC, run `steps` in it, and return what they put in `seen`."""
     path = folder / "report.html"
     path.write_text(page.html + PROBE.replace("STEPS", steps), encoding="utf-8")
@@ -56,7 +56,7 @@ def browse(page, folder, steps):
     # Script errors and blocked requests both end up on the console.
     assert [line for line in result.stderr.splitlines() if ":CONSOLE" in line] == []
     seen = json.loads(html.unescape(re.search(r"\{.*\}", result.stdout)[0]))
-    assert (seen["requests"], seen["links"]) == (0, 0)
+    assert seen["requests"] <= loads and seen["links"] == 0
     assert seen["title"].endswith("beam-robust")
     return seen
 
@@ -82,12 +82,21 @@ def test_the_learn_page(tmp_path):
         seen.x = byId("series").layout.xaxis.range;
         seen.y = byId("series").layout.yaxis.range;
         seen.notes = texts("#series .annotation-text");
+        seen.focus = document.activeElement.id;
+        await Plotly.relayout("series", { "xaxis.range": ["2024-01-01", "2024-01-02"] });
+        all("#alerts a")[2].click();
+        await pause();
+        seen.again = byId("series").layout.xaxis.range;
         byId("all").click();
         await pause();
         seen.whole = byId("series").layout.xaxis.range;
-        byId("find").value = "drop table";
-        byId("find").dispatchEvent(new Event("input"));
-        seen.found = texts("#keys tbody tr:not([hidden]) a");
+        seen.found = ["  drop table ", "no such key"].map((value) => {
+          byId("find").value = value;
+          byId("find").dispatchEvent(new Event("input"));
+          return [texts("#keys tbody tr:not([hidden]) a"), byId("not-found").hidden];
+        });
+        all("#ended a")[1].click();
+        seen.jumped = document.activeElement.id;
         """,
     )
     assert sorted(lane[:30] for lane in seen["lanes"]) == sorted(key[:30] for key in HOSTILE)
@@ -98,7 +107,8 @@ def test_the_learn_page(tmp_path):
     assert seen["notes"] == ["1,000,000,000"]
     assert seen["closeUps"] == 4 * seen["notes"]
     assert seen["whole"][0] < "2024-01-01 01" and seen["whole"][1] > "2024-01-09 06"
-    assert seen["found"] == [HOSTILE[3]]
+    assert seen["found"] == [[[HOSTILE[3]], True], [[], False]]
+    assert (seen["focus"], seen["again"], seen["jumped"]) == ("chart", seen["x"], "card-3")
 
 
 def test_later_alerts_get_their_charts_when_they_are_opened(tmp_path):
@@ -143,10 +153,29 @@ def test_a_long_key_is_found_by_its_end_and_back_returns_to_the_earlier_key(tmp_
         await new Promise((resume) => (addEventListener("hashchange", resume), history.back()));
         await pause();
         seen.back = state();
+        seen.lanes = texts("#heat .ytick text");
     """
     seen = browse(learn_page(tmp_path, rows), tmp_path, steps)
     assert seen["found"] == seen["back"] == [keys[1], 51]
     assert seen["picked"] == [keys[2], 52]
+    assert [lane.rpartition("/")[2] for lane in seen["lanes"]] == ["north", "south", "west"]
+
+
+def test_a_limit_is_drawn_with_its_own_column(tmp_path):
+    rows = sensor("a", events={50: {"target": 14.0}})
+    inputs = [row | {"feature_0": 31.5 if row["hour"] == 90 else 20.0} for row in rows]
+    told = [
+        incident("a", "limit", 50, actual=14.0, expected=13.0, severity=2.0),
+        incident("a", "limit", 90, actual=31.5, expected=30.0, feature="wind"),
+    ]
+    steps = """
+        seen.cards = all(".close-up").map(({ id, layout: { yaxis, shapes } }) =>
+          [texts(`#${id} .ytitle`)[0], texts(`#${id} .shape-label-text`)[0], yaxis.range[1]]);
+    """
+    page = learn_page(tmp_path, rows, incidents=told, tables={"inputs": inputs})
+    power, wind = browse(page, tmp_path, steps)["cards"]
+    assert power[:2] == ["power", "limit 13"] and power[2] > 14
+    assert wind[:2] == ["wind", "limit 30"] and wind[2] > 31.5
 
 
 def test_labels_have_their_names(tmp_path):
@@ -156,13 +185,21 @@ def test_labels_have_their_names(tmp_path):
     assert seen["ticks"] == ["not it's <fraud>", "it's <fraud>"]
 
 
-def test_on_a_phone_nothing_overflows_and_a_swipe_is_left_to_scroll(tmp_path):
-    key = "k" * 90
-    page = learn_page(tmp_path, sensor(key), incidents=[incident(key, "burst", 50, 60)])
+def test_on_a_phone_the_board_fits_nothing_overflows_and_a_swipe_is_left_to_scroll(tmp_path):
+    keys = ["k" * 90 + end for end in "abcd"]
+    told = [incident(key, "burst", 50, 60, open=key < keys[2]) for key in keys]
+    told.append(incident(keys[0], "spike", 9, alert=False))
+    page = learn_page(tmp_path, [row for key in keys for row in sensor(key)], incidents=told)
     page.html = page.html.replace("<style>", "<style>html { width: 390px }", 1)
     steps = """
+        const box = (selector) => all(selector)[0].getBoundingClientRect();
         seen.width = document.body.scrollWidth;
         seen.chart = byId("alert-1").clientWidth;
+        seen.board = box("#board").bottom;
+        seen.cells = box("#heat .nsewdrag").width;
+        seen.lanes = texts("#heat .ytick text");
+        seen.sentence = Math.max(...all("#incidents .sentence, #keys td").map((cell) =>
+          cell.getBoundingClientRect().right));
         const target = all("#series .nsewdrag")[0];
         const touches = [new Touch({ identifier: 1, target, clientX: 200, clientY: 200 })];
         const touch = { touches, changedTouches: touches, bubbles: true, cancelable: true };
@@ -171,6 +208,25 @@ def test_on_a_phone_nothing_overflows_and_a_swipe_is_left_to_scroll(tmp_path):
     """
     seen = browse(page, tmp_path, steps)
     assert seen["width"] <= 390 and seen["chart"] > 330 and seen["scrolls"]
+    assert seen["board"] < 660 and seen["cells"] > 200 and seen["sentence"] <= 390
+    assert [lane[-1] for lane in seen["lanes"]] == list("abcd")
+
+
+def test_a_close_up_stays_near_its_incident_and_a_resumed_run_opens_on_its_own_rows(tmp_path):
+    rows = sensor("a", 2000, {hour: {"hour": hour - 9000} for hour in range(1000)})
+    told = [
+        incident("a", "spike", 1005, severity=3.0),
+        incident("a", "invalid value", 2000, 2010, severity=2.0),
+        incident("a", "silence", -8001, 1000),
+    ]
+    steps = """
+        seen.hours = [...all(".close-up"), byId("series")].map(({ layout }) =>
+          layout.xaxis.range.map((end) => (new Date(`${end}Z`) - new Date("2024-01-01")) / 3.6e6));
+    """
+    past = {"earlier_predictions": rows[:1976]}
+    page = learn_page(tmp_path, rows[1976:], incidents=told, tables=past)
+    hours = browse(page, tmp_path, steps)["hours"]
+    assert hours == [[965, 1045], [1960, 2012.5], [-8121, -7961], [1907, 1999]]
 
 
 def test_no_line_bridges_a_long_pause(tmp_path):

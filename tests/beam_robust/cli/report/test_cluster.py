@@ -18,8 +18,13 @@ def test_the_page_opens_on_its_alerts_in_plain_sentences(tmp_path):
         ["spike a · 2024-01-01 05:00", "y jumped to 1000000 where 10 was expected."],
     ]
     assert [row[:3] for row in page.table("incidents")] == [["burst", "a", "2024-01-02 16:00"]]
-    assert page.table("keys") == [["a", "3", "72", "9", "12.50%"]]
-    assert [close_up["values"].count(-999) for close_up in page.data["close_ups"]] == [5, 5]
+    assert page.table("keys") == [
+        ["a", "12% flagged", "2: spike, stuck value", "2024-01-03 00:00", "72", "9", "0", "3"]
+    ]
+    assert [close_up["values"].count(-999) for close_up in page.data["close_ups"].values()] == [
+        5,
+        5,
+    ]
 
 
 def test_each_window_has_its_centers_and_points_with_outliers_marked(tmp_path):
@@ -37,7 +42,7 @@ def test_each_window_has_its_centers_and_points_with_outliers_marked(tmp_path):
 def test_the_first_window_is_no_change(tmp_path):
     page = cluster_page(tmp_path, keys=[None])
     assert page.table("changes") == [["all", "2024-01-03 00:00", "", "5", ""]]
-    assert "No alerts" in page.html
+    assert page.board["new"] == "0 new alerts"
 
 
 def test_many_keys_windows_and_features_fit_in_ten_megabytes(tmp_path):
@@ -62,4 +67,4 @@ def test_any_column_name_can_be_a_feature(tmp_path):
     assert {(heading, text.partition(" jumped")[0]) for heading, text in page.alerts} == {
         (f"spike {key} · 2024-01-01 05:00", HOSTILE[-1]) for key in HOSTILE
     }
-    assert all(1e6 in close_up["values"] for close_up in page.data["close_ups"])
+    assert all(1e6 in close_up["values"] for close_up in page.data["close_ups"].values())

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.beam_robust.cli.report.pages import HOSTILE, cluster_page, incident
+from tests.beam_robust.cli.report.pages import HOSTILE, HOUR, START, cluster_page, incident
 from tests.beam_robust.cli.report.test_browser import BROWSER, browse
 
 pytestmark = pytest.mark.skipif(not BROWSER, reason="needs Chromium on the PATH")
@@ -26,13 +26,23 @@ def test_the_cluster_page(tmp_path):
         seen.centers = all("#centers .point").length;
         byId("window").value = 2;
         byId("window").dispatchEvent(new Event("input"));
+        byId("window").dispatchEvent(new Event("change"));
         await pause();
         seen.last = texts("#caption");
+        seen.address = readAddress(location.hash).span.at;
+        seen.legend = texts("#centers .legendtext");
+        seen.mark = byId("centers").layout.shapes[0].x0;
         seen.marks = all("#points .scatterlayer .trace").map((trace) =>
           trace.querySelectorAll(".point").length).filter(Boolean);
         seen.closeUp = texts("#alert-1 .ytitle").length;
+        all("#alerts a")[0].click();
+        await pause();
+        seen.again = [texts("#caption"), document.activeElement.id];
         """,
     )
+    assert seen["again"] == [seen["first"], "chart"]
+    assert seen["address"] == 1000 * (START + 48 * HOUR) and seen["mark"].startswith("2024-01-03")
+    assert seen["legend"] == ["cluster 3", "cluster 7"]
     assert seen["first"] == ["2024-01-02 00:00 to 2024-01-03 00:00: 1 flagged in 24 rows."]
     assert seen["last"] == ["2024-01-03 00:00 to 2024-01-04 00:00: 2 flagged in 24 rows."]
     assert seen["axis"] == [HOSTILE[2]]
@@ -40,6 +50,18 @@ def test_the_cluster_page(tmp_path):
     assert seen["closeUp"] == 1
     assert seen["centers"] == 2 * 2 * 3
     assert seen["marks"] == [24 + 23, 12, 10, 2, 2]
+
+
+def test_one_feature_is_drawn_against_time_and_a_new_cluster_links_to_its_window(tmp_path):
+    told = [incident("a", "new cluster", 26, 71, actual=None, expected=None, open=True)]
+    steps = """
+        seen.card = texts("#alerts .kind");
+        seen.times = [byId("alert-1"), byId("points")].map(({ data }) => data[1].x[0]);
+        seen.caption = texts("#caption")[0];
+    """
+    seen = browse(cluster_page(tmp_path, features=["x"], incidents=told), tmp_path, steps)
+    assert seen["card"] == ["new cluster"] and seen["caption"].startswith("2024-01-02 00:00 to")
+    assert seen["times"] == ["2024-01-02 01:00:00.000"] * 2
 
 
 def test_a_small_far_cluster_is_in_view_in_its_own_color_and_tiny_values_keep_their_digits(

@@ -12,7 +12,7 @@ from tests.beam_robust.cli.report.pages import HOSTILE, Page
 from tests.beam_robust.cli.report.test_browser import BROWSER, browse
 
 HOURS = 3000
-STOPS = range(2000, 2005)
+STOPS = range(2500, 2505)
 
 
 def power_at(wind):
@@ -73,7 +73,40 @@ def test_the_stops_are_flagged_at_their_wind(curve):
     stops = [x for x, y in zip(*curve["flagged"].values(), strict=True) if y == 0]
     rows = turbine()
     assert sorted(stops) == pytest.approx(sorted(rows[hour]["wind"] for hour in STOPS), abs=0.01)
-    assert len(curve["learned"]["x"]) > 0.9 * HOURS
+    assert len(curve["learned"]["x"]) > 900
+
+
+def test_the_dots_are_of_the_period_that_the_curve_is(tmp_path):
+    rows = [
+        row | {"power": row["power"] * (1 - i / 9000)} for i, row in enumerate(turbine(hours=6000))
+    ]
+    [curve] = page_of(tmp_path, rows, "--features wind").data["effects"][0]["curves"]
+    x, y = curve["learned"].values()
+    lower, upper = (np.interp(x, curve["at"], curve[end]) for end in ("lower", "upper"))
+    assert np.mean((lower <= y) & (y <= upper)) > 0.85
+
+
+def test_a_forecasters_seasons_are_drawn_on_its_clock(tmp_path):
+    page = page_of(tmp_path, office(), "--timezone Asia/Tokyo --horizon 24")
+    seasons = {each["period"]: each for each in page.data["effects"][0]["seasons"]}
+    week = seasons[7 * 86400]
+    at, values = np.array(week["at"]), np.array(week["value"])
+    assert at[values.argmax()] / 3600 % 24 == pytest.approx(15, abs=1.5)
+    assert values[at < 5 * 86400].mean() - values[at >= 5 * 86400].mean() == pytest.approx(8, abs=2)
+    if BROWSER:
+        steps = """
+            seen.ranges = [byId("series").layout.xaxis.range];
+            seen.legend = texts("#series .legendtext");
+            byId("all").click();
+            await pause();
+            seen.ranges.push(byId("series").layout.xaxis.range);
+        """
+        seen = browse(page, tmp_path, steps)
+        assert "forecast" in seen["legend"]
+        opened, whole = np.array(seen["ranges"], "datetime64[ms]")
+        last = np.datetime64(page.data["series"][0]["time"][-1], "ms")
+        assert ((opened - last) / np.timedelta64(1, "h")).tolist() == [-72, 24]
+        assert whole[0] <= np.datetime64("2024-01-01") and whole[1] >= opened[1]
 
 
 def test_other_features_effects_are_taken_out_of_the_dots(tmp_path):

@@ -9,7 +9,7 @@ UNLABELLED = {"target": None, "status": "unlabelled"}
 INCIDENTS = [
     incident("spiky", "spike", 5, severity=3.0, actual=1048.0),
     incident("spiky", "spike", 7, alert=False, actual=2.0),
-    incident("stuck", "stuck value", 24, 72, severity=4.7),
+    incident("stuck", "stuck value", 24, 72, severity=4.7, actual=-99999.992),
     incident("shifted", "level shift", 60, 199, severity=3.5, actual=50.0, open=True),
     incident("windy", "burst", 9, 11, alert=False, severity=9.0, feature="wind"),
 ]
@@ -30,13 +30,13 @@ def test_alerts_come_first_and_routine_incidents_last(tmp_path):
     page = learn_page(tmp_path, fleet(), incidents=INCIDENTS)
     assert page.alerts == [
         [
-            "stuck value stuck · 2024-01-02 00:00",
-            "power was stuck at -99999.992 for 2 days (49 rows).",
-        ],
-        [
             "level shift shifted · 2024-01-03 12:00 not over",
             "power has been at a higher level for 6 days (140 rows): "
             "at worst 50 where 10.5 was expected.",
+        ],
+        [
+            "stuck value stuck · 2024-01-02 00:00",
+            "power was stuck at -99999.992 for 2 days (49 rows).",
         ],
         ["spike spiky · 2024-01-01 05:00", "power jumped to 1048 where 10.5 was expected."],
     ]
@@ -50,7 +50,13 @@ def test_alerts_come_first_and_routine_incidents_last(tmp_path):
         "incidents",
         "rows",
     ]
-    assert "--sentinel" in page.text and "3 alerts in 3 of 5 keys" in page.text
+    assert "--sentinel" in page.text
+    assert page.board == {
+        "new": "3 new alerts shifted level shift stuck stuck value spiky spike",
+        "open": "1 still open shifted level shift",
+        "ended": "2 ended stuck stuck value spiky spike",
+        "absent": "0 keys silent or unreadable",
+    }
 
 
 def test_the_feature_to_blame_is_shown_with_its_value_in_the_worst_row(tmp_path):
@@ -77,7 +83,7 @@ def test_a_key_with_no_row_in_this_run_may_be_silent(tmp_path, others):
     silence = incident("a", "silence", -72, 0, rows=0, open=True, actual=None, expected=None)
     page = learn_page(tmp_path, *others, incidents=[silence])
     assert page.alerts[0][1] == "No row has come for 3 days."
-    assert page.table("keys")[0][:2] == ["a", "1 alert; no rows"]
+    assert page.table("keys")[0][:4] == ["a", "silent", "1: silence", "2023-12-29 00:00"]
 
 
 def test_the_page_does_not_depend_on_the_order_of_rows_or_on_their_files(tmp_path):
@@ -87,13 +93,14 @@ def test_the_page_does_not_depend_on_the_order_of_rows_or_on_their_files(tmp_pat
     assert learn_page(tmp_path, rows[:300], rows[300:], incidents=INCIDENTS[::-1]).html == expected
 
 
-def test_keys_are_ranked_by_their_worst_alert_and_then_by_error(tmp_path):
-    assert learn_page(tmp_path, fleet(), incidents=INCIDENTS).table("keys") == [
-        ["stuck", "1 alert", "1", "200", "49", "0.5", "1", "0.50"],
-        ["shifted", "1 alert", "1", "200", "10", "2", "1", "2.00"],
-        ["spiky", "1 alert", "2", "200", "2", "0.5", "1", "0.50"],
-        ["windy", "no alerts", "1", "200", "3", "0.5", "1", "0.50"],
-        ["quiet", "no alerts", "0", "200", "0", "0.25", "1", "0.25"],
+def test_broken_keys_come_first_and_then_those_with_alerts_and_larger_errors(tmp_path):
+    page = learn_page(tmp_path, fleet(), incidents=INCIDENTS)
+    assert [row[:3] + row[4:] for row in page.table("keys")] == [
+        ["stuck", "24% flagged", "1: stuck value", "200", "49", "0", "0.5", "1", "0.50"],
+        ["shifted", "open: level shift", "1: level shift", "200", "10", "0", "2", "1", "2.00"],
+        ["spiky", "sound now", "1: spike", "200", "2", "0", "0.5", "1", "0.50"],
+        ["windy", "sound", "none", "200", "3", "0", "0.5", "1", "0.50"],
+        ["quiet", "sound", "none", "200", "0", "0", "0.25", "1", "0.25"],
     ]
 
 
@@ -109,20 +116,21 @@ def test_a_key_that_cannot_be_judged_says_why(tmp_path):
     ]
     invalid = ['{"ID ": "garbled", "power": "?"}'] * 2 + ['{"id": "sound"}', 'a,"b', "[1]"]
     page = learn_page(tmp_path, rows, invalid=invalid)
-    assert {row[0]: (row[1], row[5]) for row in page.table("keys")} == {
+    assert {row[0]: (row[1], row[7]) for row in page.table("keys")} == {
         "garbled": ("unreadable: 2 invalid rows", "–"),
         "new": ("too few rows to judge", "–"),
-        "blank": ("no target", "–"),
+        "blank": ("blank values", "–"),
         "dead": ("never varies: always -9999", "–"),
-        "sound": ("no alerts", "0.5"),
+        "sound": ("sound", "0.5"),
     }
-    assert "4 keys could not be judged" in page.text and "0.5 mean absolute error" in page.text
+    assert "2 keys could not be judged" in page.text and "Mean absolute error 0.5" in page.text
+    assert page.board["absent"] == "2 keys silent or unreadable garbled unreadable blank blank"
     assert "20 rows (6.17%) were not judged" in page.text
 
 
 def test_the_last_value_reaches_over_rows_with_no_target(tmp_path):
     events = dict.fromkeys(range(1, 20, 2), UNLABELLED) | {18: {"target": 19.0, "prediction": 19.5}}
-    assert learn_page(tmp_path, sensor("a", 20, events)).table("keys")[0][5:] == [
+    assert learn_page(tmp_path, sensor("a", 20, events)).table("keys")[0][7:] == [
         "0.5",
         "1",
         "0.50",
@@ -130,21 +138,21 @@ def test_the_last_value_reaches_over_rows_with_no_target(tmp_path):
 
 
 def test_a_small_error_keeps_its_digits(tmp_path):
-    assert learn_page(tmp_path, sensor("a", error=0.0004)).table("keys")[0][5] == "0.0004"
+    assert learn_page(tmp_path, sensor("a", error=0.0004)).table("keys")[0][7] == "0.0004"
 
 
 @pytest.mark.parametrize(
     ("said", "figures", "found"),
     [
-        ((), ["4.00%", "0.00%", "–", "1.00"], "0 of 4"),
-        ((25, 50, 75, 99), ["4.00%", "75.00%", "75.00%", "0.50"], "3 of 4"),
+        ((), ["4.00%", "0.00%", "–", "1.08"], "no better than each key's own base rate"),
+        ((25, 50, 75, 99), ["4.00%", "75.00%", "75.00%", "0.67"], "its squared error is 33% lower"),
     ],
 )
 def test_a_classifier_is_judged_against_the_base_rate(tmp_path, said, figures, found):
     labels = {h: {"target": h % 25 == 0, "prediction": 0.1 + 0.8 * (h in said)} for h in range(101)}
     page = learn_page(tmp_path, sensor("a", 101, labels), classify=True, positive="fraud")
-    assert page.table("keys")[0][5:] == figures
-    assert f"{found} “fraud” rows found" in page.text
+    assert page.table("keys")[0][7:] == figures
+    assert found in page.text
 
 
 def test_each_of_300_keys_has_a_chart(tmp_path):
@@ -192,7 +200,7 @@ def test_thousands_of_keys_fit_in_ten_megabytes(tmp_path):
     page = learn_page(tmp_path, rows, incidents=incidents)
     assert len(page.html.encode()) < 10e6
     assert len(page.table("keys")) == 5000
-    assert page.text.lower().count("the worst 100 of 6,000") == 2
+    assert "the first 100 of 6,000" in page.text and "The worst 100 of 6,000" in page.text
     assert "The first 500 keys have a chart. For any other, run" in page.text
     assert sum(lane["n_keys"] for lane in page.data["heat"]["lanes"]) == 6000
 
@@ -221,7 +229,7 @@ def test_a_folder_name_is_not_a_pattern(tmp_path):
     for name, n in {"run[1]'s*": 5, "run1's": 9}.items():
         (tmp_path / name).mkdir()
         learn_page(tmp_path / name, sensor("a", n))
-    assert learn_page(tmp_path / "run[1]'s*", sensor("a", 5)).table("keys")[0][3] == "5"
+    assert learn_page(tmp_path / "run[1]'s*", sensor("a", 5)).table("keys")[0][4] == "5"
 
 
 @pytest.mark.parametrize("text", HOSTILE)
