@@ -17,14 +17,21 @@ from tests.beam_robust import runners
 from tests.beam_robust.fleet.streams import bare
 from tests.engine import topics
 from tests.engine.services import wait_for
-from tests.engine.wind_farm import WindFarm, identity, monitored_loop, plain_loop, seconds
+from tests.engine.wind_farm import (
+    WindFarm,
+    identity,
+    monitored_loop,
+    noticed_loop,
+    plain_loop,
+    seconds,
+)
 from tests.manual import ROOT, blocks, commands
 
 TURBINES, TALKATIVE = 20_000, 1000  # The others send one row in each wave.
 LATENESS = 20
 WINDOW = 30
 OUTPUTS = [
-    *("predictions", "outliers", "late", "invalid", "models", "incidents"),
+    *("predictions", "outliers", "late", "invalid", "models", "incidents", "notices"),
     *("counts", "centers", "anomalies", "unclustered"),
 ]
 ((_, DOCUMENTED),) = blocks(ROOT / "docs/deployment.md", "console")
@@ -147,6 +154,15 @@ def test_the_incidents_are_the_plain_loops(run):
     assert {json.loads(record)["kind"] for record in told} >= {"spike", "silence"}
     assert told - found == set()
     assert found - told - later == set()
+
+
+def test_the_notices_are_the_plain_loops(run):
+    by_the_last_row, ever = noticed_loop(run.rows)
+    found = set(map(to_json, run.notices))
+    print(f"{len(found)} records of notices, {len(run.notices) - len(found)} written twice")
+    assert max(json.loads(record)["keys"] for record in by_the_last_row) > TALKATIVE / 10
+    assert by_the_last_row - found == set()
+    assert found - ever == set()
 
 
 def test_a_window_after_the_transform_counts_every_row_once(run):

@@ -74,14 +74,29 @@ def identity(record):
 
 def monitored_loop(rows):
     """The incidents that the rows give, and those that only the clock can add after the last."""
+    return [_as_json(part) for part in _monitored(rows)]
+
+
+def noticed_loop(rows):
+    """The notices up to the last row, and those that only the clock can add after it."""
+    (told, later), last = _monitored(rows, updates=True), max(row["at"] for row in rows)
+    parts = (told, last), (told + later, time.time() + 1e6)
+    return [_as_json(river_ext.Notices(target="power").add(*part)) for part in parts]
+
+
+def _monitored(rows, **options):
     told, monitors = [], {}
     for row in sorted(rows, key=lambda row: row["at"]):
         if (key := row["turbine"]) not in monitors:
-            monitors[key] = river_ext.Monitor(river_ext.RobustLinearRegression(), key=key)
+            model = river_ext.RobustLinearRegression()
+            monitors[key] = river_ext.Monitor(model, key=key, **options)
         features = {"wind": row["wind"], "temp": row["temp"]}
         told += monitors[key].observe_one(features, row["power"], t=row["at"])[1]
-    later = [each for monitor in monitors.values() for each in monitor.advance(time.time() + 1e6)]
-    return [{to_json(each.with_times(_stamp)) for each in part} for part in (told, later)]
+    return told, [each for m in monitors.values() for each in m.advance(time.time() + 1e6)]
+
+
+def _as_json(records):
+    return {to_json(each.with_times(_stamp)) for each in records}
 
 
 def _stamp(moment):
