@@ -10,8 +10,9 @@ from apache_beam.io.filesystems import FileSystems
 from beam_robust.cli.jobs import ledger
 from beam_robust.cli.reading.files import read_bytes
 from beam_robust.cli.writing.folder import OutputFolder
-from beam_robust.cli.writing.formats import encode, format_of, without_windows
+from beam_robust.cli.writing.formats import encode, format_of, read_table, without_windows
 from beam_robust.cli.writing.manifest import REPORT, STATE, SUMMARY, Manifest
+from beam_robust.cli.writing.parts import Output
 
 _CARRIED = 31  # runs, whose prints go along into another folder
 
@@ -61,6 +62,17 @@ class Draft:
                 self.put(name, encode(rows, format_of(name)))
             else:
                 self._runs[-2]["files"].remove(name)
+
+    def restate_repeated(self, output: Output, identity: list[str]) -> None:
+        """Takes from the earlier run the rows that this one has too, by these columns."""
+        earlier = map(self._earlier.path, self._earlier_parts(output.name))
+        old = [read_table(path, output.schema) for path in filter(FileSystems.exists, earlier)]
+        if old and (paths := self.results.get(output.name)):
+            rows = pa.concat_tables(old)
+            new = pa.concat_tables(read_table(path, output.schema) for path in paths)
+            left = rows.join(new.select(identity), identity, join_type="left anti")
+            if len(left) < len(rows):
+                self.restate(output.name, left.sort_by([(name, "ascending") for name in identity]))
 
     def restate_windows(self, table: str, starts: pa.Array) -> None:
         """Takes from the earlier run's files the windows that this run gives anew."""

@@ -25,6 +25,7 @@ from beam_robust.cli.jobs.base import (
     count_values,
     with_input_row,
 )
+from beam_robust.cli.jobs.history import Draft
 from beam_robust.cli.jobs.incidents import together
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.times import INSTANT
@@ -161,7 +162,7 @@ class Learn:
             (Output("predictions", whole, _as_written, _count_statuses), fleet.predictions),
             (with_input_row("outliers", judged, plan), fleet.outliers),
             (with_input_row("late", late, plan, count=count_late), fleet.late),
-            *[series.output(fleet.forecasts)] * bool(self.horizon),
+            *[(series.FORECASTS, fleet.forecasts)] * bool(self.horizon),
         ]
         told = fleet.incidents
         if self.channels:
@@ -190,8 +191,9 @@ class Learn:
         alerts = fleet.incidents, fleet.open_alerts
         return Results([*outputs, models], fleet.invalid, told, for_report, alerts=alerts)
 
-    def restate(self, draft: Any, tables: Mapping[str, Sequence[str]]) -> None:
-        pass
+    def restate(self, draft: Draft, tables: Mapping[str, Sequence[str]]) -> None:
+        # A key with no new row is forecast again, from the same time.
+        draft.restate_repeated(series.FORECASTS, ["key", "made_at", "event_time"])
 
     def advice(self, tables: Mapping[str, Sequence[str]]) -> list[str]:
         may_pool = not (self.pool or self.peers or self.channels)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-import apache_beam as beam
 import click
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,13 +42,12 @@ def horizon_of(given: int | float | None) -> int | timedelta | None:
     return timedelta(seconds=given) if isinstance(given, float) else given
 
 
-def output(forecasts: beam.PCollection) -> tuple[Output, beam.PCollection]:
-    return Output("forecasts", pa.schema(_FORECASTS), _as_written), forecasts
-
-
 def _as_written(forecasts: pa.Table) -> pa.Table:
     """The ends are empty after a key's first few rows, where they are infinite."""
     for name in ("lower", "upper"):
         known = pc.if_else(pc.is_finite(forecasts[name]), forecasts[name], None)
         forecasts = forecasts.set_column(forecasts.column_names.index(name), name, known)
     return forecasts
+
+
+FORECASTS = Output("forecasts", pa.schema(_FORECASTS), _as_written)

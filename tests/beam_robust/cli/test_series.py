@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from beam_robust.cli import main
 from river_ext import RobustForecaster
-from tests.beam_robust.cli.command import LEARN, Outputs, farm, instant, refusal, run, save
+from tests.beam_robust.cli.command import LEARN, Outputs, farm, instant, refusal, run, save, table
 
 pytestmark = pytest.mark.usefixtures("rows")  # For its working folder.
 ALONE = LEARN.replace(" --features wind,temp", "")
@@ -65,6 +65,15 @@ def test_a_resumed_run_and_predict_go_on_with_the_forecasters_and_their_turn():
     assert forecasts(run("predict none.csv --models out --horizon 4", "bare"), "7") == expected
     assert {each["made_at"] for each in Outputs("bare")["forecasts"]} == {rows[-1]["time"]}
     assert "--circular" in refusal(f"{ALONE} --resume first --circular 24")
+
+
+def test_a_folder_keeps_each_days_forecasts_once():
+    rows, line = farm(), f"{ALONE.replace(' --key turbine', '')} --horizon 4"
+    for part, options in (rows[:300], ""), (rows[:300], "--resume out"), (rows, "--resume out"):
+        save(part[::3])
+        run(f"{line} {options}")
+    made = sorted(each["made_at"] for each in table("forecasts"))
+    assert made == [rows[297]["time"]] * 4 + [rows[-1]["time"]] * 4
 
 
 def test_saved_regressions_go_on_as_what_they_are():
