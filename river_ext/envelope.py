@@ -1,5 +1,6 @@
 """The two forms of any model's snapshot: a description in JSON, and its state as bytes.
 
+The bytes are the version, and then, through zlib, the description as one line and the state.
 Neither form can run code.
 """
 
@@ -33,44 +34,33 @@ class Stored(abc.ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """A versioned snapshot in plain JSON types, for `river_ext.from_dict`."""
-        return to_dict(*self._parts())
+        version, description, state = self._parts()
+        text = base64.b64encode(zlib.compress(state, 1)).decode()
+        return {"version": version, **description, "state": text}
 
     def to_bytes(self) -> bytes:
         """The same as bytes, for `from_bytes`."""
-        return to_bytes(*self._parts(), self._zlib_level)
+        version, description, state = self._parts()
+        line = json.dumps(description, separators=(",", ":")).encode()
+        return bytes([version]) + zlib.compress(line + b"\n" + state, self._zlib_level)
 
     @classmethod
     def from_dict(cls, snapshot: Mapping[str, Any]) -> Self:
         """The reverse of `to_dict`."""
         with reading(snapshot):
-            return cls._restored(*open_dict(snapshot))
+            state = inflate(base64.b64decode(snapshot["state"], validate=True))
+            return cls._restored(snapshot["version"], snapshot, state)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """The reverse of `to_bytes`."""
-        return cls._restored(*open_bytes(data))
+        check_version(data[0])
+        line, _, state = inflate(data[1:]).partition(b"\n")
+        return cls._restored(data[0], json.loads(line), state)
 
 
-def to_dict(version: int, description: Mapping[str, Any], state: bytes) -> dict[str, Any]:
-    text = base64.b64encode(zlib.compress(state, 1)).decode()
-    return {"version": version, **description, "state": text}
-
-
-def to_bytes(version: int, description: Mapping[str, Any], state: bytes, level: int = 1) -> bytes:
-    """The version, then, through zlib: the description as one line of JSON, and the state."""
-    line = json.dumps(description, separators=(",", ":")).encode()
-    return bytes([version]) + zlib.compress(line + b"\n" + state, level)
-
-
-def open_dict(snapshot: Mapping[str, Any]) -> Opened:
-    state = inflate(base64.b64decode(snapshot["state"], validate=True))
-    return snapshot["version"], snapshot, state
-
-
-def open_bytes(data: bytes) -> Opened:
-    check_version(data[0])
-    line, _, state = inflate(data[1:]).partition(b"\n")
-    return data[0], json.loads(line), state
+class _DamagedError(ValueError):
+    """One snapshot may hold another, and is said to be damaged only once."""
 
 
 def check_version(version: Any, latest: int = LATEST) -> None:
@@ -89,8 +79,10 @@ def reading(snapshot: Any) -> Iterator[None]:
     check_version(snapshot["version"])
     try:
         yield
+    except _DamagedError:
+        raise
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, zlib.error) as error:
-        raise ValueError(f"the snapshot is damaged: {error!r}") from error
+        raise _DamagedError(f"the snapshot is damaged: {error!r}") from error
 
 
 def inflate(data: bytes) -> bytes:

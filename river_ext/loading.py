@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Mapping
 from typing import Any
 
-from river_ext import envelope, snapshots
+from river_ext import envelope
 
 # The classes that meet `protocol.Model`, and their modules. Each is imported when it is first
 # needed, since river's base class of forecasters takes a second.
@@ -48,6 +48,4 @@ def from_dict(snapshot: Mapping[str, Any]) -> Any:
         40.0
     """
     with envelope.reading(snapshot):
-        if _MODULES[snapshot["model"]] != "linear":
-            return class_named(snapshot["model"]).from_dict(snapshot)
-    return snapshots.from_dict(snapshot)
+        return class_named(snapshot["model"]).from_dict(snapshot)

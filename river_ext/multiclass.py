@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
-from river_ext import envelope, snapshots, tables
+from river_ext import envelope, tables
 from river_ext.linear.batch import Batch
 from river_ext.linear.features import BadRowError, as_number
 from river_ext.linear.logistic import RobustLogisticRegression
@@ -129,9 +129,10 @@ class RobustMulticlassClassifier(base.Classifier):
         """The reverse of `to_dict`."""
         with envelope.reading(snapshot):
             model = cls.__new__(cls)
-            model._blank = snapshots.from_dict(snapshot["base"])
+            model._blank = RobustLogisticRegression.from_dict(snapshot["base"])
             model._models = {
-                label: snapshots.from_dict(each) for label, each in snapshot["classes"]
+                label: RobustLogisticRegression.from_dict(each)
+                for label, each in snapshot["classes"]
             }
             return model
 

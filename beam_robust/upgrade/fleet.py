@@ -1,12 +1,11 @@
 """A key of a fleet or a pool, from the cells of formats 1 and 2."""
 
-import json
 import pickle
 import struct
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from river_ext import snapshots
+from river_ext.linear import RobustLinearModel
 from river_ext.monitor import Tracker
 from river_ext.pooling import Deviation, SharedModel
 
@@ -22,10 +21,10 @@ CLOCK, MODEL, WAITING, SPARE = cell("clock"), cell("model"), bag("waiting"), bag
 # a count. Format 2 adds the monitor's time, how far waiting rows are spent, and the filling bag.
 _CLOCKS = {1: struct.Struct("<B4q"), 2: struct.Struct("<B6qB")}
 _READERS: dict[int, Callable[[bytes], Any]] = {
-    3: snapshots.from_bytes,
+    3: RobustLinearModel.from_bytes,
     4: pickle.loads,
     5: Deviation.from_bytes,
-    6: lambda data: SharedModel.from_dict(json.loads(data)),
+    6: SharedModel.from_bytes,
 }
 
 

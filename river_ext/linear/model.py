@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
-from river_ext import tables
+from river_ext import envelope, tables
 from river_ext.filters.judging import INVALID, VERDICT
 from river_ext.linear import effects, kernels, saving, times
 from river_ext.linear.batch import Batch
@@ -32,7 +32,7 @@ def option(name: str, read: Callable[[Any], Any] = lambda value: value) -> Any:
     return property(lambda model: read(getattr(model._learner.options, name)), change)
 
 
-class RobustLinearModel(base.Estimator):
+class RobustLinearModel(envelope.Stored, base.Estimator):
     """A linear model that predicts each row, judges it, and learns it only if it is sound.
 
     `t` is a row's time, for seasons: a datetime, in UTC if it has no zone, or Unix seconds.
@@ -188,20 +188,10 @@ class RobustLinearModel(base.Estimator):
         columns = [[f"{figure:,.{decimals}f}" for figure in column] for column in figures]
         return print_table(["Name", "Value", "Weight", "Contribution"], [list(labels), *columns])
 
-    def to_dict(self) -> dict[str, Any]:
-        """A versioned snapshot in plain JSON types, for `river_ext.from_dict`."""
-        return saving.to_dict(self._learner)
+    def _parts(self) -> envelope.Opened:
+        return saving.parts(self._learner)
 
-    def to_bytes(self) -> bytes:
-        """The same as bytes, for `from_bytes`."""
-        return saving.to_bytes(self._learner)
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Any:
-        """The reverse of `to_bytes`."""
-        from river_ext import snapshots  # It imports this module.
-
-        return snapshots.from_bytes(data)
+    _restored = staticmethod(saving.restored)
 
     def _read_table(
         self, table: tables.Table, y: np.ndarray, t: np.ndarray, mode: int

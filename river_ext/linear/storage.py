@@ -2,7 +2,7 @@
 
 The arrays follow each other with no padding between them, little-endian. Within one, the same byte
 of every element lies side by side, which compresses better. A change to this layout or to a stored
-dtype in `state` is a new format version, with a step in `river_ext.migration`.
+dtype in `state` is a new format version, with a step in `migration`.
 """
 
 import functools

@@ -2,13 +2,13 @@
 
 import copy
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
 from river import base
 
-from river_ext import envelope, snapshots
+from river_ext import envelope
 from river_ext.filters.judging import VERDICT
 from river_ext.linear import RobustLinearRegression, RobustLogisticRegression, readout
 from river_ext.linear.features import BadRowError
@@ -16,8 +16,6 @@ from river_ext.linear.storage import VERSION
 from river_ext.pooling.deviation import Deviation
 from river_ext.pooling.shared import SharedModel, check_poolable, key_code
 from river_ext.verdict import REASONS, STATUSES, Status, Verdict, interval
-
-_PARTS: dict[str, Any] = {kind.__name__: kind for kind in (SharedModel, Deviation)}
 
 
 class _Pooled(base.Estimator):
@@ -86,20 +84,13 @@ class _Pooled(base.Estimator):
     def from_dict(cls, snapshot: Mapping[str, Any]) -> Self:
         """The reverse of `to_dict`."""
         key, group = (envelope.from_json(snapshot[name]) for name in ("key", "group"))
-        pooled = cls(snapshots.from_dict(snapshot["base"]), key=key, group=group)
-        return pooled._with_parts(
-            (envelope.from_json(key), _PARTS[part["model"]].from_dict(part))
-            for key, part in snapshot["parts"]
-        )
-
-    def _with_parts(self, parts: Iterable[tuple[Any, SharedModel | Deviation]]) -> Self:
-        """Of several for one key or group, the one that has seen most rows counts."""
-        for key, part in sorted(parts, key=lambda pair: pair[1].n_seen):
-            if isinstance(part, SharedModel):
-                self._shared[part.group] = part
+        pooled = cls(cls._default.from_dict(snapshot["base"]), key=key, group=group)
+        for name, part in snapshot["parts"]:
+            if part["model"] == "SharedModel":
+                pooled._shared[envelope.from_json(name)] = SharedModel.from_dict(part)
             else:
-                self._deviations[key] = part
-        return self
+                pooled._deviations[envelope.from_json(name)] = Deviation.from_dict(part)
+        return pooled
 
 
 class PooledRegressor(_Pooled, base.Regressor):

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from river_ext import envelope, snapshots
+from river_ext import envelope
 from river_ext.filters.judging import FILTERED, INVALID, LEAST_THRESHOLD, TINY, VERDICT, WARM_UP
 from river_ext.linear import (
     RobustLinearModel,
@@ -204,7 +204,8 @@ class SharedModel:
     @classmethod
     def from_dict(cls, snapshot: Mapping[str, Any]) -> Self:
         check_version(snapshot["version"])
-        shared = cls(snapshots.from_dict(snapshot["shared"]), envelope.from_json(snapshot["group"]))
+        model = RobustLinearModel.from_dict(snapshot["shared"])
+        shared = cls(model, envelope.from_json(snapshot["group"]))
         shared.latest = None if snapshot["latest"] is None else int(snapshot["latest"])
         shared._signed = bool(snapshot.get("signed", True))
         data = envelope.inflate(base64.b64decode(snapshot["state"], validate=True))

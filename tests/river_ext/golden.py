@@ -9,7 +9,8 @@ import pickle
 
 from river import base, linear_model, preprocessing
 
-from river_ext import FilteredClassifier, FilteredRegressor, TopKFilter, snapshots
+from river_ext import FilteredClassifier, FilteredRegressor, TopKFilter
+from river_ext.linear import storage
 from tests.river_ext.test_snapshots import GOLDEN, MODELS, predict, stream, trained
 
 
@@ -71,4 +72,4 @@ def pickled(name):
 if __name__ == "__main__":
     for stem, save, names in (("snapshots", snapshot, MODELS), ("pickles", pickled, PICKLED)):
         text = json.dumps({name: save(name) for name in names}, indent=1)
-        (GOLDEN / f"{stem}_v{snapshots.VERSION}.json").write_text(text + "\n")
+        (GOLDEN / f"{stem}_v{storage.VERSION}.json").write_text(text + "\n")

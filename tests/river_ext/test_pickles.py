@@ -6,14 +6,14 @@ import pickle
 
 import pytest
 
-from river_ext import snapshots
+from river_ext.linear import storage
 from tests.river_ext.golden import PICKLED, unbroken
 from tests.river_ext.test_snapshots import GOLDEN, assert_alike
 
 
 @pytest.mark.parametrize("name", PICKLED)
 def test_golden_pickles_open_whole(name):
-    golden = json.loads((GOLDEN / f"pickles_v{snapshots.VERSION}.json").read_text())[name]
+    golden = json.loads((GOLDEN / f"pickles_v{storage.VERSION}.json").read_text())[name]
     model, (reference, rest) = pickle.loads(base64.b64decode(golden["pickle"])), unbroken(name)
     assert repr(model) == repr(reference)
     verdicts = [model.observe_one(*row) for row in rest]

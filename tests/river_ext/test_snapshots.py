@@ -18,10 +18,9 @@ from river_ext import (
     RobustLogisticRegression,
     TopKFilter,
     from_dict,
-    snapshots,
 )
 from river_ext.filters.judging import WARM_UP
-from river_ext.linear import effects
+from river_ext.linear import RobustLinearModel, effects, storage
 from tests.river_ext.streams import mae
 
 GOLDEN = Path(__file__).parents[1] / "golden"
@@ -100,7 +99,7 @@ def predict(model, x, t=None):
 
 COPIES = {
     "json": lambda model: from_dict(json.loads(json.dumps(model.to_dict(), allow_nan=False))),
-    "bytes": lambda model: snapshots.from_bytes(model.to_bytes()),
+    "bytes": lambda model: RobustLinearModel.from_bytes(model.to_bytes()),
     "pickle": lambda model: pickle.loads(pickle.dumps(model)),
     "deepcopy": copy.deepcopy,
 }
@@ -129,7 +128,7 @@ def golden_file(version):
 def opened(version, name):
     """The model from each of its two forms, checked against what it said when it was saved."""
     golden = golden_file(version)[name]
-    from_bytes = snapshots.from_bytes(base64.b64decode(golden["bytes"]))
+    from_bytes = RobustLinearModel.from_bytes(base64.b64decode(golden["bytes"]))
     for model in (from_dict(golden["snapshot"]), from_bytes):
         assert model.n_seen == golden["n_seen"]
         assert model.weights == golden["weights"]
@@ -142,7 +141,7 @@ def opened(version, name):
 @pytest.mark.parametrize("name", MODELS)
 def test_golden_snapshots_open_whole(name):
     unbroken, rest = trained(name)
-    for model in opened(snapshots.VERSION, name):
+    for model in opened(storage.VERSION, name):
         # What only learning reads, such as the filter and the parked model, must be there too.
         reference = copy.deepcopy(unbroken)
         assert_alike(
@@ -170,7 +169,7 @@ def test_snapshots_of_version_1_open_and_keep_close_to_an_unbroken_model(name):
 
 
 def test_the_present_version_has_a_golden_file():
-    assert (GOLDEN / f"snapshots_v{snapshots.VERSION}.json").exists()
+    assert (GOLDEN / f"snapshots_v{storage.VERSION}.json").exists()
 
 
 def test_feature_names_keep_their_types():
@@ -197,7 +196,7 @@ def test_state_does_not_grow_with_the_stream():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": snapshots.VERSION + 1}, "upgrade"),
+        ({"version": storage.VERSION + 1}, "upgrade"),
         ({"model": "os.system"}, "damaged"),
         ({"state": "not base64!"}, "damaged"),
         ({"state": base64.b64encode(zlib.compress(b"short")).decode()}, "damaged"),
@@ -237,7 +236,7 @@ def with_state(snapshot, state):
 
 
 @pytest.mark.parametrize("name", ["warming", "settled", "parked"])
-@pytest.mark.parametrize("version", [1, snapshots.VERSION])
+@pytest.mark.parametrize("version", [1, storage.VERSION])
 def test_a_row_count_that_would_overflow_is_refused(version, name):
     golden = golden_file(version)[name]
     state = state_of(golden["snapshot"])
@@ -247,7 +246,7 @@ def test_a_row_count_that_would_overflow_is_refused(version, name):
         from_dict(with_state(golden["snapshot"], state))
 
 
-SAVED = [(1, name) for name in IN_VERSION_1] + [(snapshots.VERSION, name) for name in MODELS]
+SAVED = [(1, name) for name in IN_VERSION_1] + [(storage.VERSION, name) for name in MODELS]
 TIMED = {binary: list(timed_stream(binary))[250:] for binary in (False, True)}
 
 

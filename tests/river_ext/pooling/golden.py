@@ -5,7 +5,8 @@ import json
 import pickle
 from pathlib import Path
 
-from river_ext import PooledRegressor, snapshots
+from river_ext import PooledRegressor
+from river_ext.linear import storage
 from tests.river_ext.pooling.fleets import fleet, observed, predicted
 
 FOLDER = Path(__file__).parents[2] / "golden"
@@ -20,7 +21,7 @@ def main():
         "pickle": base64.b64encode(pickle.dumps(model)).decode(),
         "next": predicted(model, ROWS[200:]).tolist(),
     }
-    (FOLDER / f"pooled_v{snapshots.VERSION}.json").write_text(json.dumps(golden) + "\n")
+    (FOLDER / f"pooled_v{storage.VERSION}.json").write_text(json.dumps(golden) + "\n")
 
 
 if __name__ == "__main__":

@@ -19,9 +19,9 @@ from river_ext import (
     PooledRegressor,
     RobustLinearRegression,
     RobustLogisticRegression,
-    snapshots,
     tables,
 )
+from river_ext.linear import storage
 from river_ext.pooling import SharedModel
 from river_ext.pooling.shared import key_code
 from tests.river_ext.pooling import golden
@@ -221,7 +221,7 @@ def test_stored_models_go_on(path):
 
 @pytest.mark.parametrize("rows", [0, 20, 500])
 def test_a_snapshot_goes_on_exactly(rows):
-    assert (golden.FOLDER / f"pooled_v{snapshots.VERSION}.json").exists()
+    assert (golden.FOLDER / f"pooled_v{storage.VERSION}.json").exists()
     model, more = trained(20, rows), fleet(20, 300, seed=1)[0]
     restored = river_ext.from_dict(json.loads(json.dumps(model.to_dict())))
     assert observed(restored, more) == observed(model, more)
