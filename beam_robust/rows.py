@@ -5,7 +5,7 @@ import datetime
 import decimal
 import enum
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -47,6 +47,17 @@ def column_name(option: str, name: str) -> str:
     if not name:
         raise ValueError(f"{option} must be the name of a field, not empty")
     return name
+
+
+def field_names(option: str, given: Iterable[str]) -> tuple[str, ...]:
+    """Check an option that lists fields."""
+    # A set has another order in each process, and the order decides how ties break.
+    if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
+        raise TypeError(f"{option} must be a list of field names, not {given!r}")
+    names = tuple(column_name(f"each of {option}", name) for name in given)
+    if len(set(names)) < len(names):
+        raise ValueError(f"{option} names a field twice: {list(names)}; give each once")
+    return names
 
 
 def fields_of(row: Any) -> Mapping[str, Any]:

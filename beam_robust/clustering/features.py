@@ -1,8 +1,6 @@
 """Reading features as numbers, from a row or from a record batch."""
 
-import decimal
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from river_ext.cluster.inputs import LARGEST
+from river_ext.linear.features import as_number
 
 from ..rows import RowError, fields_of, is_number
-
-_NUMBERS = (numbers.Real, decimal.Decimal, np.bool_)
 
 
 def point_of(row: Any, features: Sequence[str]) -> list[float]:
@@ -51,16 +48,9 @@ def bounded(points: Any) -> np.ndarray:
 
 
 def _as_float(name: str, value: Any) -> float:
-    if value is None:
-        return math.nan
-    if not isinstance(value, _NUMBERS):
+    if (number := as_number(value)) is None:
         raise RowError(f"feature {name!r} must be a number, not {type(value).__name__}")
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf
-    except ValueError:  # A signalling NaN.
-        return math.nan
+    return number
 
 
 def _reason(name: str, missing: bool) -> str:

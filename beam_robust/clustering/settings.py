@@ -1,16 +1,16 @@
 """The options that the transforms and their DoFns share, checked once, and their counters."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from apache_beam.metrics import Metrics
 
-from river_ext._options import whole_number
+from river_ext._options import flag, whole_number
 from river_ext.cluster.fitting import Options, OutlierCount
 from river_ext.monitor.tracker import checked_sensitivity
 
-from ..rows import column_name
+from ..rows import column_name, field_names
 
 NAMESPACE = "beam_robust.ClusterWithOutliers"
 COUNTERS = {
@@ -41,8 +41,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for option in ("assignments", "past", "monitor"):
-            if not isinstance(getattr(self, option), bool):
-                raise TypeError(f"{option} must be True or False, not {getattr(self, option)!r}")
+            flag(option, getattr(self, option))
         checked_sensitivity(self.sensitivity)
         if self.summary_size is not None:
             least = max(_MIN_SUMMARY, _SUMMARY_PER_CLUSTER * self.options.n_clusters)
@@ -92,18 +91,10 @@ class Arguments:
 
     def _settle(self, **more: Any) -> None:
         options = Options(self.n_clusters, self.n_outliers, self.algorithm, self.scale, self.seed)
-        self.features = _checked_features(self.features)
+        self.features = field_names("features", self.features)
+        if not self.features:
+            raise ValueError("features must name one or more fields")
         self.settings = Settings(options, self.features, assignments=self.assignments, **more)
 
     def display_data(self) -> dict[str, Any]:
         return self.settings.display_data()
-
-
-def _checked_features(features: Iterable[str]) -> tuple[str, ...]:
-    """One or more distinct names, in a fixed order."""
-    if isinstance(features, str | set | frozenset) or not isinstance(features, Iterable):
-        raise TypeError(f"features must be a list of field names, not {features!r}")
-    names = tuple(column_name("each of features", name) for name in features)
-    if not names or len(set(names)) < len(names):
-        raise ValueError(f"features must name one or more fields, each once, not {list(names)}")
-    return names

@@ -8,14 +8,11 @@ from typing import Any
 
 from apache_beam.utils.timestamp import Duration, Timestamp
 
-from river_ext.linear import times
-from river_ext.linear.features import BadRowError
-
 from ..blocks.block import Sources
-from ..rows import column_name
+from ..rows import field_names
 
 Seconds = float | timedelta | Duration
-Moment = float | datetime | Timestamp
+Moment = float | str | datetime | Timestamp
 
 _LONGEST = timedelta(days=365_000)
 _DURATIONS = ("max_delay", "allowed_lateness", "snapshot_every", "expire_after", "max_future")
@@ -80,17 +77,6 @@ class Options:
         }
 
 
-def field_names(option: str, given: Iterable[str]) -> tuple[str, ...]:
-    """Check an option that lists fields."""
-    # A set has another order in each process, and the order decides how ties break.
-    if isinstance(given, str | set | frozenset) or not isinstance(given, Iterable):
-        raise TypeError(f"{option} must be a list of field names, not {given!r}")
-    names = tuple(column_name(f"each of {option}", name) for name in given)
-    if len(set(names)) < len(names):
-        raise ValueError(f"{option} names a field twice: {list(names)}")
-    return names
-
-
 def feature_names(features: Iterable[str], target: str | None) -> tuple[str, ...]:
     """Check the `features` option."""
     names = field_names("features", features)
@@ -102,13 +88,6 @@ def feature_names(features: Iterable[str], target: str | None) -> tuple[str, ...
             "to predict from its past values, give the model lags"
         )
     return names
-
-
-def seconds(option: str, moment: Any) -> float:
-    try:
-        return times.seconds(float(moment) if isinstance(moment, Timestamp) else moment)
-    except BadRowError:
-        raise ValueError(f"{option} must be a datetime or Unix seconds, not {moment!r}") from None
 
 
 def micros(option: str, duration: Any, least: float = 0.001) -> int:

@@ -15,7 +15,8 @@ from apache_beam.typehints.decorators import IOTypeHints
 from apache_beam.typehints.schemas import named_fields_from_element_type
 from river import base
 
-from river_ext._options import whole_number
+from river_ext._options import flag, whole_number
+from river_ext.linear import times
 from river_ext.monitor import ChannelIncident, Incident, Monitor, judging
 from river_ext.monitor.feeding import what_to_watch
 from river_ext.monitor.tracker import checked_sensitivity
@@ -31,7 +32,7 @@ from ..blocks.parcels import unseal
 from ..keyed import stream
 from ..keyed.layout import Layout
 from ..keyed.machine import EARLIEST, NEVER
-from ..rows import Invalid, column_name
+from ..rows import Invalid, column_name, field_names
 from ..runners import prevent_lost_rows, refuse_early_timers
 from ..upgrade import handover
 from ..windows import unwindowed
@@ -40,7 +41,7 @@ from .foreign import Foreign, accepts, predicts_labels
 from .groups import CUED
 from .learner import Learner
 from .models import Keyed, adapted
-from .options import Moment, Options, Seconds, feature_names, field_names, micros, seconds
+from .options import Moment, Options, Seconds, feature_names, micros
 from .peers import Compare
 from .pooling import Pool
 from .records import Fleet, Forecast, Late, Outlier, Prediction
@@ -170,9 +171,6 @@ class LearnPerKey(beam.PTransform):
             raise TypeError("rules must be a list; for a PCollection, use rule_changes")
         if order not in ("event_time", "arrival"):
             raise ValueError(f"order must be 'event_time' or 'arrival', not {order!r}")
-        for name, flag in (("with_interval", with_interval), ("monitor", monitor)):
-            if not isinstance(flag, bool):
-                raise TypeError(f"{name} must be True or False, not {flag!r}")
         features = feature_names(
             features, None if target is None else column_name("target", target)
         )
@@ -211,13 +209,13 @@ class LearnPerKey(beam.PTransform):
             snapshot_every=micros("snapshot_every", snapshot_every),
             expire_after=None if expire_after is None else micros("expire_after", expire_after),
             max_future=None if max_future is None else micros("max_future", max_future),
-            with_interval=with_interval,
+            with_interval=flag("with_interval", with_interval),
             with_expected=bool(with_expected),
             columnar=time is not None,
-            monitor=monitor,
+            monitor=flag("monitor", monitor),
             sensitivity=checked_sensitivity(sensitivity),
             watched=what_to_watch(model, bool(features or peers)),
-            learn_until=None if learn_until is None else seconds("learn_until", learn_until),
+            learn_until=None if learn_until is None else times.checked("learn_until", learn_until),
             group=None
             if isinstance(group, bool)
             else column_name(f"{grouping}, if not True,", group),
@@ -226,7 +224,7 @@ class LearnPerKey(beam.PTransform):
         )
         self._options.rules = packed([checked(each, self._options) for each in as_rules(rules)])
         judging.last_learned(model, self._options.learn_until)
-        self._as_of = EARLIEST if as_of is None else round(seconds("as_of", as_of) * 1e6)
+        self._as_of = EARLIEST if as_of is None else round(times.checked("as_of", as_of) * 1e6)
         limits = whole_number("shards", shards, 1, 65_535), whole_number("memory", memory, 0)
         self._layout = Layout(False, *limits)
         self._time_column = None if time is None else column_name("time", time)
@@ -273,10 +271,10 @@ class LearnPerKey(beam.PTransform):
         clock: Any = NEVER
         if layout.bounded and options.monitor:
             sources = (parcels, *seeds) | "Timed" >> beam.Flatten()
-            times = sources | "Times" >> beam.MapTuple(
+            stamps = sources | "Times" >> beam.MapTuple(
                 lambda _, data: int(unseal(data).times.max())
             )
-            last = times | "LastTime" >> beam.CombineGlobally(partial(_latest, self._as_of))
+            last = stamps | "LastTime" >> beam.CombineGlobally(partial(_latest, self._as_of))
             clock = beam.pvalue.AsSingleton(last)
         if shared is not None:
             name, kind = ("Peers", Compare) if options.peers else ("Pool", Pool)
@@ -371,5 +369,5 @@ def _check_peers(model: Any, features: Sequence[str], order: str, pool: Any) -> 
         raise ValueError(f"peers adds a feature named {FEATURE!r}; rename the field")
 
 
-def _latest(as_of: int, times: Any) -> int:
-    return max([as_of, *times])
+def _latest(as_of: int, stamps: Any) -> int:
+    return max([as_of, *stamps])

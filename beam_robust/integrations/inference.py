@@ -3,16 +3,15 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from numbers import Integral
 from typing import Any
 
 from apache_beam.ml.inference.base import ModelHandler, PredictionResult
-from apache_beam.utils.timestamp import Timestamp
 from river import base
 
 from beam_robust.rows import RowError, column_name, fields_of, split_pair
 from river_ext import Peers, Status, Verdict
+from river_ext.linear import times
 from river_ext.pooling import Deviation, SharedModel
 from river_ext.pooling.estimators import pooled_from
 
@@ -48,12 +47,7 @@ class _Served:
 def _time_of(value: Any, name: str) -> Any:
     if value is None:
         raise RowError(f"the row has no time in {name!r}")
-    if isinstance(value, Timestamp):
-        return value.micros / 1e6
-    try:
-        return datetime.fromisoformat(value) if isinstance(value, str) else value
-    except ValueError:
-        raise RowError(f"{name!r} is not an ISO 8601 time: {value[:60]!r}") from None
+    return times.checked(repr(name), value)
 
 
 class Models(dict[str, _Served]):

@@ -88,9 +88,6 @@ def learn_per_key(
         if rows.keys() != {"rows", "rule_changes"}:
             raise ValueError(f"two inputs are named rows and rule_changes, not {sorted(rows)}")
         rows, options["rule_changes"] = rows["rows"], rows["rule_changes"]
-    for name in ("learn_until", "as_of"):
-        if isinstance(options.get(name), str):
-            options[name] = datetime.fromisoformat(options[name])
     if isinstance(options.get("horizon"), Mapping):
         options["horizon"] = timedelta(**options["horizon"])
     saved = None

@@ -9,10 +9,10 @@ from river import base
 
 from river_ext.rules.rule import as_rules
 
-from ..fleet.options import Seconds, field_names, micros
+from ..fleet.options import Seconds, micros
 from ..fleet.transform import LearnPerKey
 from ..keyed.packing import PackFn
-from ..rows import column_name
+from ..rows import column_name, field_names
 from ..runners import refuse_early_timers
 from ..upgrade import handover
 from ..windows import unwindowed

@@ -22,7 +22,7 @@ from river_ext.notices.triage import BUDGET, TOGETHER, Triage
 from ..blocks.block import Block
 from ..blocks.parcels import block_parcels, pack, unpack
 from ..blocks.row_blocks import RowBlock
-from ..fleet.options import Moment, Seconds, micros, seconds
+from ..fleet.options import Moment, Seconds, micros
 from ..incidents import moments
 from ..keyed.layout import Layout
 from ..keyed.machine import END_OF_INPUT, NEVER, Machine, Step
@@ -99,7 +99,7 @@ class ToNotices(beam.PTransform):
         if warm_start is not None and not getattr(warm_start, "is_bounded", False):
             raise TypeError("warm_start must be a bounded PCollection; beam.Create makes one")
         self._warm_start = warm_start
-        self._as_of = NEVER if as_of is None else round(seconds("as_of", as_of) * 1e6)
+        self._as_of = NEVER if as_of is None else round(times.checked("as_of", as_of) * 1e6)
         wait = micros("allowed_lateness", allowed_lateness, 0)
         self._machine = Weigher(Terms(budget, micros("together", together) / 1e6, wait))
         self._machine.new(None)  # A bad option is refused now.

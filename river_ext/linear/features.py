@@ -15,6 +15,8 @@ from river_ext.linear.state import IGNORED, UNKNOWN
 
 MAX_WIDTH, MAX_NEWTON_WIDTH, MAX_CURVES = 200_000, 1024, 256
 
+_NUMBERS = (float, int, Real, Decimal, np.bool_)
+
 Key = tuple[Hashable, str | None]  # A feature's name, and its category if it is text.
 
 
@@ -28,11 +30,13 @@ class BadRowError(TypeError, ValueError):
 
 def as_number(value: Any) -> float | None:
     """A number as a float, a missing value as NaN, and anything else as None."""
-    if isinstance(value, float | int | Real | Decimal | np.bool_):
+    if isinstance(value, _NUMBERS):
         try:
             return float(value)
         except OverflowError:
             return math.inf
+        except ValueError:  # A signalling NaN.
+            return math.nan
     # pandas' NA is known by name, so that pandas need not be installed.
     return math.nan if value is None or type(value).__name__ == "NAType" else None
 

@@ -43,6 +43,16 @@ def seconds(t: Any) -> float:
     return value
 
 
+def checked(option: str, given: Any) -> float:
+    """The `seconds` of an option, which may also be ISO 8601 text or Beam's `Timestamp`."""
+    try:
+        moment = given.micros / 1e6 if hasattr(given, "micros") else given
+        return seconds(datetime.fromisoformat(moment) if isinstance(moment, str) else moment)
+    except ValueError:
+        problem = f"{option} must be a datetime, ISO 8601 or Unix seconds, not {given!r:.80}"
+        raise ValueError(problem) from None
+
+
 def problem_with(t: Any) -> str:
     return f"t must be a datetime, or Unix seconds in the years 1 to 9999, not {reprlib.repr(t)}"
 

@@ -1,16 +1,14 @@
 """One thing that an owner knows."""
 
-import contextlib
 import dataclasses
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from river_ext import envelope
 from river_ext._options import number
 from river_ext.linear import times
-from river_ext.linear.features import BadRowError
 
 SETTINGS = {"sensitivity": (0.1, 10), "least_size": (0, 1e50), "least_length": (0, 1e12)}
 
@@ -104,11 +102,7 @@ def _checked(name: str, value: Any) -> Any:
     if name == "column":
         return envelope.from_json(envelope.to_json(envelope.from_json(value)))
     if name in ("start", "end"):
-        with contextlib.suppress(BadRowError, ValueError):
-            if hasattr(value, "micros"):  # Beam's Timestamp
-                return times.seconds(value.micros / 1e6)
-            return times.seconds(datetime.fromisoformat(value) if isinstance(value, str) else value)
-        raise ValueError(f"{name} must be a datetime, ISO 8601 or Unix seconds, not {value!r}")
+        return times.checked(name, value)
     if name == "least_length" and isinstance(value, timedelta):
         value = value.total_seconds()
     if value in ("inf", "-inf"):  # JSON has no such number.
