@@ -18,18 +18,19 @@ def _database() -> duckdb.DuckDBPyConnection:
     return connect(threads=1)  # Beam owns the threads.
 
 
-def query(sql: str, table: pa.Table, **parameters: Any) -> pa.Table:
-    """Runs `sql`, in which the table is called `cells` and each parameter `$name`."""
+def query(sql: str, cells: pa.Table | pa.Array, **parameters: Any) -> list[pa.Array]:
+    """The columns that `sql` selects from `cells`, in which a lone array is called `cell`."""
+    table = cells if isinstance(cells, pa.Table) else pa.table({"cell": cells})
     with _database().cursor() as cursor:
         cursor.execute("SET TimeZone = 'UTC'")
         cursor.register("cells", table)
-        return cursor.sql(sql, params=parameters).to_arrow_table()
+        found = cursor.sql(sql, params=parameters).to_arrow_table()
+    return [column.combine_chunks() for column in found.columns]
 
 
-def compute(expression: str, cell: pa.Array, **parameters: Any) -> pa.Array:
-    """Evaluates a SQL expression of `cell` for each value of an array."""
-    result = query(f"SELECT {expression} FROM cells", pa.table({"cell": cell}), **parameters)
-    return result.column(0).combine_chunks()
+def compute(expression: str, cells: pa.Table | pa.Array, **parameters: Any) -> pa.Array:
+    """Evaluates a SQL expression for each row. A parameter is `$name` in it."""
+    return query(f"SELECT {expression} FROM cells", cells, **parameters)[0]
 
 
 def as_json(rows: pa.Table, *, nested: Collection[str] = ()) -> pa.Array:
@@ -39,9 +40,4 @@ def as_json(rows: pa.Table, *, nested: Collection[str] = ()) -> pa.Array:
     pairs = ", ".join(
         f"${alias}, {alias}{'::JSON' * (name in nested)}" for alias, name in names.items()
     )
-    result = query(
-        f"SELECT json_object({pairs})::VARCHAR FROM cells",
-        rows.rename_columns(list(names)),
-        **names,
-    )
-    return result.column(0).combine_chunks()
+    return compute(f"json_object({pairs})::VARCHAR", rows.rename_columns(list(names)), **names)

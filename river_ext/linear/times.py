@@ -22,7 +22,7 @@ _QUARTER_HOUR = 900  # Clocks change on one.
 def zone_name(zone: Any) -> str:
     name = str(zone).replace("UTC+", "+").replace("UTC-", "-") if isinstance(zone, tzinfo) else zone
     try:
-        _zone(name)
+        zone_named(name)
     except (ValueError, TypeError, KeyError, OSError) as error:
         problem = "timezone must be a name such as 'Europe/Paris' or an offset such as '+02:00'"
         raise ValueError(f"{problem}, not {zone!r}") from error
@@ -98,7 +98,7 @@ def _since_epoch(t: Any) -> Any:
 
 
 @functools.cache
-def _zone(name: str) -> Any:
+def zone_named(name: str) -> Any:
     if name[:1] in ("+", "-"):
         return datetime.strptime(name, "%z").tzinfo
     return UTC if name == "UTC" else ZoneInfo(name)
@@ -107,4 +107,4 @@ def _zone(name: str) -> Any:
 @functools.lru_cache(maxsize=2**16)
 def _offset(zone: str, quarter: float) -> float:
     time = min(max(quarter * _QUARTER_HOUR, FIRST + WEEK), LAST - WEEK)
-    return datetime.fromtimestamp(time, _zone(zone)).utcoffset().total_seconds()  # type: ignore[union-attr]
+    return datetime.fromtimestamp(time, zone_named(zone)).utcoffset().total_seconds()  # type: ignore[union-attr]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from beam_robust.cli.jobs import incidents
 from beam_robust.cli.jobs.base import GROSS
-from beam_robust.cli.reading.times import INSTANT
+from beam_robust.cli.reading.times import INSTANT, micros
 from beam_robust.clustering.features import bounded, points_of
 from beam_robust.clustering.resuming import closed_until
 from beam_robust.clustering.saved import from_json
@@ -108,4 +108,4 @@ def _usual(states: Any, n_features: int) -> Usual | None:
 
 def _columns(batch: pa.RecordBatch, settings: Settings) -> tuple[list[Any], np.ndarray, np.ndarray]:
     column = batch[settings.key_column] if settings.key_column else pa.nulls(len(batch))
-    return *distinct_keys(column), batch[settings.time_column].cast(pa.int64()).to_numpy()
+    return *distinct_keys(column), micros(batch[settings.time_column])

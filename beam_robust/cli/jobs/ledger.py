@@ -20,6 +20,7 @@ from beam_robust.blocks.arrow_blocks import batch_from_bytes, batch_to_bytes
 from beam_robust.cli.jobs import clock, lapses
 from beam_robust.cli.jobs.base import ONLY_KEY, Outputs, Past
 from beam_robust.cli.reading.request import Request
+from beam_robust.cli.reading.times import micros
 from beam_robust.cli.reading.transform import Rows
 from beam_robust.cli.writing.formats import read_table
 from beam_robust.cli.writing.manifest import Manifest
@@ -105,7 +106,7 @@ class _SiftFn(beam.DoFn):
     def process(self, shard: Any, outlook: Outlook) -> Iterator[Any]:
         rows = pa.concat_batches(list(map(batch_from_bytes, shard[1])))
         request = self._request
-        keys, times = _keys(rows, request), _micros(rows[request.time[0]])
+        keys, times = _keys(rows, request), micros(rows[request.time[0]])
         values = [name for name in (request.target, *request.features) if name is not None]
         prints = fingerprints(np.array([keys, *(_bits(rows[name]) for name in values)]).T, times)
         names = rows[request.key] if request.key else pa.nulls(len(rows), pa.string())
@@ -160,7 +161,7 @@ def _copies(prints: np.ndarray, keys: np.ndarray, times: np.ndarray) -> np.ndarr
 
 
 def _scatter(rows: pa.RecordBatch, request: Request, shards: int) -> Iterator[tuple[str, bytes]]:
-    minutes = _micros(rows[request.time[0]]) // MINUTE
+    minutes = micros(rows[request.time[0]]) // MINUTE
     places = fingerprints(_keys(rows, request)[:, None], minutes) % np.uint64(shards)
     for shard in range(shards):
         if len(part := rows.take(np.flatnonzero(places == shard))):
@@ -182,12 +183,8 @@ def _bits(column: pa.Array) -> np.ndarray:
     return np.frombuffer(digests, "<u8")[coded.indices.to_numpy()]
 
 
-def _micros(times: pa.Array) -> np.ndarray:
-    return times.cast(pa.int64()).to_numpy()
-
-
 def _minutes(times: pa.Array, weight: int) -> _Minutes:
-    minutes, counts = np.unique(_micros(times.drop_null()) // MINUTE, return_counts=True)
+    minutes, counts = np.unique(micros(times.drop_null()) // MINUTE, return_counts=True)
     return minutes, weight * counts
 
 

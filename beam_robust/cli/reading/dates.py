@@ -86,8 +86,7 @@ _CLOCKS = f"""
 
 def read_dates(text: pa.Array, order: str | None, timezone: str) -> tuple[pa.Array, pa.Array]:
     """The times that name no zone, and those that do, in UTC. Each is null for the other kind."""
-    found = sql.query(_CLOCKS, _parts(text), order=order, formats=_FORMATS)
-    clock, offset, zone = (column.combine_chunks() for column in found.columns)
+    clock, offset, zone = sql.query(_CLOCKS, _parts(text), order=order, formats=_FORMATS)
     known = zones.abbreviations(timezone)
     named = pa.array(known.values(), pa.int32()).take(
         pc.index_in(pc.ascii_upper(zone), pa.array(list(known)))
@@ -107,10 +106,7 @@ def count_orders(text: pa.Array) -> Counter[frozenset[str]]:
     if not len(dates):
         return Counter()
     dates = dates.group_by(["a", "gap", "b", "c"]).aggregate([("count", "sum")])
-    fits = {
-        order: sql.query(f"SELECT {_DATE} FROM cells", dates, order=order, formats=_FORMATS)[0]
-        for order in ORDERS
-    }
+    fits = {order: sql.compute(_DATE, dates, order=order, formats=_FORMATS) for order in ORDERS}
     # Nobody means 24/03/01 year first unless they say so.
     fits["ymd"] = pc.if_else(pc.equal(dates["gap"], "-"), fits["ymd"], None)
     tally: Counter[frozenset[str]] = Counter()

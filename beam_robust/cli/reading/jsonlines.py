@@ -49,7 +49,7 @@ def fields_of(text: pa.Array) -> dict[str, pa.Array]:
 
 
 def _split(objects: pa.Array) -> dict[str, pa.Array]:
-    names = sql.query(_FIELDS, pa.table({"cell": objects})).column(0).to_pylist()
+    names = sql.query(_FIELDS, objects)[0].to_pylist()
     if not names:
         return {}
     pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in names]

@@ -77,8 +77,7 @@ def split_units(text: pa.Array) -> tuple[pa.Array, pa.Array]:
     units = pa.repeat("", len(text))
     if not dressed.true_count:
         return text, units
-    found = sql.query(_UNDRESSED, pa.table({"cell": text.filter(dressed)}))
-    bare, named = (column.combine_chunks() for column in found.columns)
+    bare, named = sql.query(_UNDRESSED, text.filter(dressed))
     return pc.replace_with_mask(text, dressed, bare), pc.replace_with_mask(units, dressed, named)
 
 
@@ -88,8 +87,7 @@ def read_numbers(text: pa.Array, decimal: str) -> pa.Array:
         with contextlib.suppress(pa.ArrowInvalid):
             return text.cast(pa.float64())
     order = "point, comma" if decimal == "." else "comma, point"
-    numbers = f"SELECT coalesce({order}) FROM ({_BOTH_WAYS})"
-    return sql.query(numbers, pa.table({"cell": text})).column(0).combine_chunks()
+    return sql.query(f"SELECT coalesce({order}) FROM ({_BOTH_WAYS})", text)[0]
 
 
 def read_quantities(text: pa.Array, decimal: str) -> tuple[pa.Array, pa.Array | None]:
@@ -108,6 +106,6 @@ def describe(text: pa.Array) -> tuple[pa.Array, pa.Array]:
     mark might set off thousands), "whole" and "text".
     """
     bare, units = split_units(text)
-    kinds = sql.query(_KINDS, pa.table({"cell": bare})).column(0).combine_chunks()
+    [kinds] = sql.query(_KINDS, bare)
     is_zero = pc.match_substring_regex(text, r"^[+-]?[0.,]+$")
     return kinds, pc.if_else(pc.or_(is_zero, pc.equal(kinds, "text")), None, units)

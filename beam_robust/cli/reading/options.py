@@ -10,6 +10,8 @@ from beam_robust.cli.errors import UserError
 from beam_robust.cli.reading import times
 from beam_robust.cli.reading.request import MISSING, Request
 
+_AS_GIVEN = ("key", "time", "date_order", "time_format", "timezone", "encoding", "sheet")
+
 
 def request_from(options: Mapping[str, Any]) -> Request:
     """What the options ask to be read. The names are checked later, against a header."""
@@ -17,8 +19,7 @@ def request_from(options: Mapping[str, Any]) -> Request:
     if not options["time"]:
         raise UserError("--time names no column.")
     return Request(
-        key=options["key"],
-        time=options["time"],
+        **{name: options[name] for name in _AS_GIVEN},
         target=options.get("target"),
         features=options["features"] or (),
         channels=options.get("channels"),
@@ -33,13 +34,8 @@ def request_from(options: Mapping[str, Any]) -> Request:
         missing=tuple(word.strip().lower() for word in options["missing"]) or MISSING,
         sentinels=tuple(options["sentinels"]),
         ranges=dict(options["ranges"]),
-        date_order=options["date_order"],
-        time_format=options["time_format"],
-        timezone=options["timezone"],
         decimal={"point": ".", "comma": ","}.get(options["decimal"]),
-        encoding=options["encoding"],
         header=options["header"] or (),
-        sheet=options["sheet"],
     )
 
 

@@ -12,7 +12,8 @@ from beam_robust.cli.reading import zones
 from beam_robust.cli.reading.convert import INVALID, convert
 from beam_robust.cli.reading.formats import read_chunks
 from beam_robust.cli.reading.plan import Plan
-from beam_robust.cli.reading.times import INSTANT
+from beam_robust.cli.reading.request import Request
+from beam_robust.cli.reading.times import INSTANT, micros
 
 _REPEATED = "Rows in an hour that came twice as the clocks went back, placed by their order"
 _SKIPPED = "Rows at a time that the clocks skipped, so --timezone may be wrong"
@@ -36,23 +37,23 @@ def read_piece(plan: Plan, position: int, piece: range | None) -> Iterator[Batch
     for chunk in read_chunks(source.path, plan.request, piece):
         valid, invalid, repeats = convert(chunk, plan, source, position)
         if source.in_order:
-            direction += np.sign(np.diff(_micros(valid, plan))).sum()
+            direction += np.sign(np.diff(micros(valid[plan.request.time[0]]))).sum()
         if (twice := repeats > 0).any():
             held.append(valid.filter(twice))
             delays.append(repeats[twice])
             valid = valid.filter(~twice)
         yield Batches(valid, invalid, +Counter({_SKIPPED: int((repeats < 0).sum())}))
     if held:
-        rows = _placed(pa.concat_batches(held), np.concatenate(delays), plan, direction < 0)
+        rows = _placed(pa.concat_batches(held), np.concatenate(delays), plan.request, direction < 0)
         yield Batches(
             rows, pa.RecordBatch.from_pylist([], INVALID), Counter({_REPEATED: len(rows)})
         )
 
 
 def _placed(
-    rows: pa.RecordBatch, delays: np.ndarray, plan: Plan, newest_first: bool
+    rows: pa.RecordBatch, delays: np.ndarray, request: Request, newest_first: bool
 ) -> pa.RecordBatch:
-    request, times = plan.request, _micros(rows, plan)
+    times = micros(rows[request.time[0]])
     keys = np.zeros(len(rows), int)
     if request.key is not None:
         keys = pc.dictionary_encode(rows[request.key]).indices.to_numpy()
@@ -60,7 +61,3 @@ def _placed(
     second = zones.in_second_pass(times[::step], keys[::step])[::step]
     place = rows.schema.get_field_index(request.time[0])
     return rows.set_column(place, request.time[0], pa.array(times + delays * second, INSTANT))
-
-
-def _micros(rows: pa.RecordBatch, plan: Plan) -> np.ndarray:
-    return rows[plan.request.time[0]].cast(pa.int64()).to_numpy()

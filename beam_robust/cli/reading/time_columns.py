@@ -34,9 +34,9 @@ CLOCKS = {
 }
 _PERIOD = r"^(?P<start>\d\d?)(?::\d\d)? ?[-–] ?(?P<end>\d\d?)(?::\d\d)?$"
 _DAY_OF_YEAR = """
-    SELECT CASE WHEN year IS NOT NULL AND day IS NOT NULL THEN coalesce(
+    CASE WHEN year IS NOT NULL AND day IS NOT NULL THEN coalesce(
         strftime(try_strptime(year || ' ' || day, ['%y %j', '%Y %j']), '%Y-%m-%d'), '?'
-    ) END FROM cells
+    ) END
 """
 
 
@@ -97,8 +97,7 @@ def _date_and_rest(chunk: Chunk, request: Request) -> tuple[pa.Array, list[pa.Ar
     if None not in parts and "year" not in parts:
         return pa.repeat("no year", len(first)), rest
     if parts[:2] == ["year", "day"]:
-        days = sql.query(_DAY_OF_YEAR, pa.table({"year": first, "day": rest[0]}))
-        return days.column(0).combine_chunks(), rest[1:]
+        return sql.compute(_DAY_OF_YEAR, pa.table({"year": first, "day": rest[0]})), rest[1:]
     if parts == ["year", "month"]:
         rest.append(pa.repeat("1", len(first)))
     date = pc.binary_join_element_wise(first, *rest[:2], " ")

@@ -12,9 +12,9 @@ from beam_robust.cli.reading import zones
 from beam_robust.cli.reading.cells import read_text
 from beam_robust.cli.reading.dates import read_dates
 from beam_robust.cli.reading.numbers import read_numbers
-from beam_robust.rows import is_number
+from beam_robust.rows import EVENT_TIME, is_number
 
-INSTANT = pa.timestamp("us", "UTC")
+INSTANT = EVENT_TIME
 _CLOCK = pa.timestamp("us")
 
 # The microseconds in each unit of Unix time. "epoch" takes the unit from the number's size:
@@ -78,8 +78,8 @@ def _placed(times: pa.Array, timezone: str) -> Times:
     instants = pc.if_else(sane, times, None).cast(INSTANT, safe=False)
     if times.type.tz or timezone == "UTC":
         return Times(instants, np.zeros(len(times), np.int64))
-    micros, repeats = zones.to_utc(instants.cast(pa.int64()).fill_null(0).to_numpy(), timezone)
-    return Times(pc.if_else(sane, pa.array(micros, INSTANT), None), repeats)
+    utc, repeats = zones.to_utc(micros(instants.fill_null(0)), timezone)
+    return Times(pc.if_else(sane, pa.array(utc, INSTANT), None), repeats)
 
 
 def _from_numbers(cells: pa.Array, unit: str) -> pa.Array:
@@ -99,14 +99,18 @@ def _from_text(text: pa.Array, order: str | None, timezone: str) -> Times:
     for iso in (INSTANT, _CLOCK):
         with contextlib.suppress(pa.ArrowInvalid):
             return _placed(text.cast(iso), timezone)
-    iso = sql.query(_READ_ISO, pa.table({"cell": text}))
-    clock, zoned = iso[0].combine_chunks(), iso[1].combine_chunks().cast(INSTANT)
+    clock, zoned = sql.query(_READ_ISO, text)
     if (left := pc.and_(clock.is_null(), zoned.is_null())).true_count:
         other_clock, other_zoned = read_dates(text.filter(left), order, timezone)
         clock = pc.replace_with_mask(clock, left, other_clock)
-        zoned = pc.replace_with_mask(zoned, left, other_zoned.cast(INSTANT))
+        zoned = pc.replace_with_mask(zoned, left, other_zoned.cast(zoned.type))
     local = _placed(clock, timezone)
     return Times(pc.coalesce(_placed(zoned, timezone).instants, local.instants), local.repeats)
+
+
+def micros(instants: pa.Array) -> np.ndarray:
+    """Since 1970, of a column that has no nulls."""
+    return instants.cast(pa.int64()).to_numpy()
 
 
 def numeric_format(cells: pa.Array) -> str | None:

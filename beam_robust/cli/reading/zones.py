@@ -1,10 +1,11 @@
 """From a local clock to UTC, through the hours that daylight saving skips and repeats."""
 
 import functools
-from datetime import UTC, datetime, timedelta, tzinfo
-from zoneinfo import ZoneInfo
+from datetime import datetime, timedelta
 
 import numpy as np
+
+from river_ext.linear.times import zone_named
 
 _SECOND = 1_000_000
 _QUARTER_HOUR = 900 * _SECOND  # Clocks change on one.
@@ -27,7 +28,7 @@ def is_fixed(timezone: str) -> bool:
 def abbreviations(timezone: str) -> dict[str, int]:
     """The seconds ahead of UTC of CET, CEST and the like. Those of `timezone` win."""
     times = [
-        datetime(2024, month, 1, tzinfo=_zone(name))
+        datetime(2024, month, 1, tzinfo=zone_named(name))
         for name in (*_WELL_KNOWN, timezone)
         for month in (1, 7)
     ]
@@ -40,7 +41,7 @@ def to_utc(clock: np.ndarray, timezone: str) -> tuple[np.ndarray, np.ndarray]:
     All are in microseconds. The second is negative for a time that the clock skipped.
     Arrow's `assume_timezone` gives a whole skipped hour one time, and no summer time after 2037.
     """
-    zone = _zone(timezone)
+    zone = zone_named(timezone)
     if is_fixed(timezone):
         return clock - _ahead(_EPOCH.replace(tzinfo=zone)), np.zeros_like(clock)
     quarters, places = np.unique(clock // _QUARTER_HOUR, return_inverse=True)
@@ -72,12 +73,6 @@ def _nights(times: np.ndarray) -> np.ndarray:
     """A number for each change of the clocks."""
     distinct, places = np.unique(times, return_inverse=True)
     return np.cumsum(np.diff(distinct, prepend=distinct[:1]) > _DAY)[places]
-
-
-def _zone(name: str) -> tzinfo:
-    if name.startswith(("+", "-")):
-        return datetime.strptime(name, "%z").tzinfo or UTC
-    return UTC if name == "UTC" else ZoneInfo(name)
 
 
 def _ahead(time: datetime) -> int:
