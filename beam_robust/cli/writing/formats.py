@@ -4,7 +4,8 @@ import io
 import itertools
 import re
 import sys
-from typing import IO, Protocol
+from collections.abc import Callable
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,62 +26,24 @@ _RECORD = {"csv": rb'(?:[^"\n]++|"[^"]*+")*+\n', "jsonl": rb".*\n"}
 _NUMBER = r"^[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?$"
 
 
-class Writer(Protocol):
+class Writer(NamedTuple):
     """Appends tables of one schema to a file, which its caller closes."""
 
-    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None: ...
-    def write(self, table: pa.Table) -> None: ...
-    def finish(self) -> None: ...
+    write: Callable[[pa.Table], object]
+    finish: Callable[[], None] = lambda: None
 
 
-class CsvWriter:
-    """The fields of the input row become columns, and lists become JSON."""
-
-    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
-        self._writer = pyarrow.csv.CSVWriter(file, _for_csv(schema.empty_table()).schema)
-
-    def write(self, table: pa.Table) -> None:
-        self._writer.write(_for_csv(table))
-
-    def finish(self) -> None:
-        self._writer.close()
-
-
-class JsonLinesWriter:
-    """One object a line, in strict JSON."""
-
-    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
-        self._file = file
-
-    def write(self, table: pa.Table) -> None:
-        columns = [_for_json(column.combine_chunks()) for column in table.columns]
-        lines = sql.as_json(pa.table(columns, table.column_names), nested=["snapshot"])
-        self._file.write("\n".join([*lines.to_pylist(), ""]).encode())
-
-    def finish(self) -> None:
-        pass
-
-
-class ParquetWriter:
-    """Each table is a row group."""
-
-    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
-        # Measurements seldom repeat, and trying a dictionary on them doubles the time.
-        text = [field.name for field in schema if field.type == pa.string()]
-        self._writer = pq.ParquetWriter(file, schema, use_dictionary=text)
-
-    def write(self, table: pa.Table) -> None:
-        self._writer.write_table(table)
-
-    def finish(self) -> None:
-        self._writer.close()
-
-
-WRITERS: dict[str, type[Writer]] = {
-    "csv": CsvWriter,
-    "jsonl": JsonLinesWriter,
-    "parquet": ParquetWriter,
-}
+def open_writer(file: IO[bytes], schema: pa.Schema, file_format: str) -> Writer:
+    """For "csv", "jsonl" or "parquet", in which each table is a row group."""
+    if file_format == "jsonl":
+        return Writer(lambda table: file.write(_json_lines(table)))
+    if file_format == "csv":
+        csv = pyarrow.csv.CSVWriter(file, _for_csv(schema.empty_table()).schema)
+        return Writer(lambda table: csv.write(_for_csv(table)), csv.close)
+    # Measurements seldom repeat, and trying a dictionary on them doubles the time.
+    text = [field.name for field in schema if field.type == pa.string()]
+    parquet = pq.ParquetWriter(file, schema, use_dictionary=text)
+    return Writer(parquet.write_table, parquet.close)
 
 
 def format_of(path: str) -> str:
@@ -90,7 +53,7 @@ def format_of(path: str) -> str:
 
 def encode(table: pa.Table, file_format: str) -> bytes:
     """A whole file."""
-    writer = WRITERS[file_format](file := io.BytesIO(), table.schema)
+    writer = open_writer(file := io.BytesIO(), table.schema, file_format)
     if len(table):
         writer.write(table)
     writer.finish()
@@ -149,6 +112,7 @@ def _rearm(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _for_csv(table: pa.Table) -> pa.Table:
+    """The fields of the input row become columns, and lists become JSON."""
     columns: dict[str, pa.Array] = {}
     for name, chunks in zip(table.column_names, table.columns, strict=True):
         column = chunks.combine_chunks()
@@ -183,6 +147,13 @@ def _disarm(text: pa.Array) -> pa.Array:
     if not formula.true_count:
         return text
     return pc.if_else(formula, pc.utf8_replace_slice(values, 0, 0, "'"), values).take(coded.indices)
+
+
+def _json_lines(table: pa.Table) -> bytes:
+    """One object a line, in strict JSON."""
+    columns = [_for_json(column.combine_chunks()) for column in table.columns]
+    lines = sql.as_json(pa.table(columns, table.column_names), nested=["snapshot"])
+    return "\n".join([*lines.to_pylist(), ""]).encode()
 
 
 def _for_json(column: pa.Array) -> pa.Array:

@@ -13,7 +13,7 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_robust.cli import progress
-from beam_robust.cli.writing.formats import WRITERS, Writer
+from beam_robust.cli.writing.formats import open_writer
 from beam_robust.cli.writing.tally import Tally
 
 _BUFFER_ROWS = 1 << 18
@@ -48,7 +48,7 @@ class PartFile:
         self._path = FileSystems.join(folder, output.name, name)
         self._hidden = FileSystems.join(folder, output.name, f".{name}")
         self._file: IO[bytes] = FileSystems.create(self._hidden)
-        self.writer: Writer = WRITERS[file_format](self._file, output.schema)
+        self.writer = open_writer(self._file, output.schema, file_format)
 
     def close(self) -> str:
         """Finishes the file, and returns its path."""

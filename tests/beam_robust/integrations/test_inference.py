@@ -8,7 +8,7 @@ import pytest
 from apache_beam.ml.inference.base import RunInference
 from apache_beam.utils.timestamp import Timestamp
 
-from beam_robust.cli.writing.formats import WRITERS
+from beam_robust.cli.writing.formats import encode
 from beam_robust.integrations.inference import SnapshotModelHandler
 from beam_robust.integrations.saved_models import read_snapshots
 from river_ext import RobustForecaster, RobustLinearRegression, RobustLogisticRegression
@@ -23,10 +23,7 @@ def save(path, models):
     snapshots = [json.dumps(model.to_dict()) for model in models.values()]
     table = pa.table({"key": list(models), "snapshot": snapshots})
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        writer = WRITERS[path.suffix[1:]](file, table.schema)
-        writer.write(table)
-        writer.finish()
+    path.write_bytes(encode(table, path.suffix[1:]))
     return path
 
 
@@ -40,7 +37,7 @@ def models():
     return {"7": observe(readings("7", 3))[0], "b": observe(readings("b", 40))[0]}
 
 
-@pytest.mark.parametrize("suffix", list(WRITERS))
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
 def test_keys_come_back_as_they_were_saved(tmp_path, models, suffix):
     keys = ["007", "NA", "", "=1+1", "'=1", "'quoted", "-5", "'-5", "@home", 'a,"b"\nc', "Zürich"]
     out = tmp_path / "run [1]"
