@@ -70,6 +70,16 @@ def note_schedule(state: State, row: Record, residual: float) -> None:
 
 
 @part
+def _count_records(track: Record, jump: float) -> None:
+    """A jump near the largest, as the end of a fault is, leaves most of the count."""
+    if jump > tuning.RECORD * track.largest_jump:
+        track.records = min(track.records + 1, 2 * tuning.WORSENING)
+    else:
+        track.records = max(track.records - tuning.NO_RECORD, 0.0)
+        track.records *= jump > (1 - tuning.ALIKE) * track.largest_jump
+
+
+@part
 def follow(state: State, row: Record, value: float) -> float:
     """Move the track for a row that jumps, or comes after one. Returns a jump that has lasted."""
     track, regime, pending = state.track, state.regimes[CURRENT], state.track.jump
@@ -89,8 +99,7 @@ def follow(state: State, row: Record, value: float) -> float:
     if lasts:
         news = pending * (track.turbulence < row.limit)  # Those of one turbulent spell count once.
         if news != 0:
-            track.records += abs(news) > tuning.RECORD * track.largest_jump
-            track.records *= abs(news) > track.largest_jump
+            _count_records(track, abs(news))
         track.turbulence, track.witnesses = max(track.turbulence, abs(pending)), 0
     elif level == pending:
         level = 0.0

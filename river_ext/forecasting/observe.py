@@ -109,7 +109,8 @@ def _learn(state: State, row: Record, value: float, refused: bool, sentinel: boo
         mark = EMPTY
     elif refused and state.run.abrupt:
         tolerance = tuning.ALIKE * max(abs(row.deviation), abs(residual))
-        mark = SOUND if past.recurs(state, row, value, tolerance) else REFUSED
+        steady = state.track.records < tuning.WORSENING
+        mark = SOUND if steady and past.recurs(state, row, value, tolerance) else REFUSED
     if mark == SOUND:
         baseline.compare(state, row, value)
     if not refused:

@@ -3,7 +3,7 @@
 import math
 
 from river_ext._numba import part
-from river_ext.filters.judging import TINY
+from river_ext.filters.judging import MISFIT, TINY, Record
 from river_ext.linear import profile, scoring, solvers, tuning
 from river_ext.linear.state import FIRST_MOVE, NOISE, SUSPECT, Fit, State
 
@@ -52,23 +52,44 @@ def loosen_weights(state: State, fit: Fit) -> None:
     state.score.leverage = solvers.leverage(state, fit)
 
 
+@part(inline=True)
+def _likelihood_ratios(misfits: float) -> tuple[float, float]:
+    """That a knot is wrong, given a misfit there and given a sound row, if so many rows misfit."""
+    rate = min(max(misfits, tuning.LEAST_MISFITS), 0.5)
+    local = min(tuning.GATHERING + 2 * rate, (1 + rate) / 2)
+    return local / rate, (1 - local) / (1 - rate)
+
+
+@part(inline=True)
+def _weigh(knot: Record, ratio: float) -> None:
+    knot.odds = min(max((1 + knot.odds) * ratio - 1, 0.0), 1e12)
+
+
 @part
 def on_knots(state: State, fit: Fit) -> None:
     """Update each knot's odds that misfits gather there, against their coming at the usual rate.
 
-    A run counts once. But it counts at each knot of a season, which it passes once a period, and
-    for each row where a curve knows little.
+    A run counts once. But it counts for each row where a curve knows little, and at each knot of a
+    season, until it has gone right round: a fault of days is no matter of the hour.
     """
     summary = fit.summary
-    rate = min(max(summary.misfits, tuning.LEAST_MISFITS), 0.5)
-    local = min(tuning.GATHERING + 2 * rate, (1 + rate) / 2)
-    ratio = local / rate if summary.run > 0 else (1 - local) / (1 - rate)
+    misfit, sound = _likelihood_ratios(summary.misfits)
+    # While misfits abound, one more says little of its place. That is for the contest to settle.
+    another, _ = _likelihood_ratios(summary.misfits + max(state.history.excess, 0.0))
+    needs_no_room = state.score.size**2 * (1 + state.score.knot_inflation) <= MISFIT**2
     for place in range(NOISE + 1, len(fit.shapes)):
         bend, shape = state.profiles[place], fit.shapes[place]
         if profile.covers(bend, shape, fit, summary.noise):
             index = profile.nearest(bend)
-            knot = fit.knots[index]
-            news = index != shape.visited if bend.period else knot.mass < tuning.THIN_KNOT
+            news = fit.knots[index].mass < tuning.THIN_KNOT
+            if bend.period:
+                passed = (index - shape.visited) % bend.capacity
+                shape.swept = min(shape.swept + passed, bend.capacity) * (summary.run > 1)
+                news = passed > 0 and shape.swept < bend.capacity
+                if passed > 0:
+                    _weigh(fit.knots[shape.visited], _likelihood_ratios(0.0)[1] ** shape.owed)
+                    shape.owed = tuning.VISIT
+                shape.owed = max(shape.owed - 1, 0) * needs_no_room
             if summary.run <= 1 or news:
-                knot.odds = min(max((1 + knot.odds) * ratio - 1, 0.0), 1e12)
+                _weigh(fit.knots[index], sound if summary.run == 0 else misfit if news else another)
             shape.visited = index

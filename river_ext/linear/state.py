@@ -76,9 +76,12 @@ COLUMN = record(
 SHAPE = record(
     count="i8",  # knots in use
     skill="f8",  # the log-likelihood gained over no profile
-    visited="i4",  # the knot nearest to the latest row
-    ahead="i4",  # a season's knot after the latest row,
-    was_left="f8",  # and the values on either side as the period before left them
+    # 0.2.0 stored `visited` and `ahead` in four bytes, so the field after each reads as 0.
+    visited="u2",  # the knot nearest to the latest row
+    owed="u2",  # the sound rows that this visit of a season's knot is short of a whole one
+    ahead="u2",  # a season's knot after the latest row
+    swept="u2",  # the knots that the present run of misfits has passed
+    was_left="f8",  # the values on either side as the period before left them
     was_right="f8",
 )
 KNOT = record(at="f8", value="f8", mass="f4", visits="f4", odds="f4")  # visits: up to the next

@@ -107,9 +107,12 @@ def _check(memory: Memory) -> None:
     profiles = memory.state.profiles.tolist()
     for fit in memory.fits:
         require(_counted(fit.summary)[0] < WARM_UP or rows >= WARM_UP)
-        counts = fit.shapes["count"].tolist()
-        for count, (_, capacity, _, period, *_) in zip(counts, profiles, strict=True):
+        shapes = fit.shapes[["count", "visited"]].tolist()
+        for (count, visited), (start, capacity, _, period, *_) in zip(
+            shapes, profiles, strict=True
+        ):
             require(count in ((0, capacity) if period else range(capacity + 1)))
+            require(not period or visited < start + capacity)
 
 
 def _width(memory: Memory) -> int:

@@ -23,6 +23,7 @@ INFLATION_GROWTH = 9.0  # and each refusal triples the room that the next such r
 THIN_KNOT = 10.0  # Rows. Where a curve has had fewer, each row of a run speaks against it.
 LEAST_MISFITS = 0.015  # Their share under Gaussian noise, with a little to spare.
 GATHERING = 0.15  # The further share at a knot that is wrong: one row in an edge's six.
+VISIT = 6  # Rows. A sound visit to a season's knot counts for as many, however few it has.
 ODDS = 1.5  # For each knot of a profile, so that chance seldom doubles the variance at any.
 
 # Learning

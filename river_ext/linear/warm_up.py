@@ -68,7 +68,8 @@ def clear(fit: Fit, parent: Fit, inherit: bool, width: int) -> None:
         fit.shapes[place] = parent.shapes[place]
         if place == NOISE or not inherit:
             shape.count, shape.skill = 0, 0.0
-        shape.visited, shape.ahead, shape.was_left, shape.was_right = 0, 0, 0.0, 0.0
+        shape.visited = shape.owed = shape.ahead = shape.swept = 0
+        shape.was_left = shape.was_right = 0.0
     for index, knot in enumerate(fit.knots):
         fit.knots[index] = parent.knots[index]
         if not inherit:

@@ -127,11 +127,12 @@ def test_a_fault_stays_filtered_while_the_prediction_follows_it_and_its_end_is_s
     assert np.abs(verdicts.prediction - y)[30 * 36 + 2 : 31 * 36].max() < 4
 
 
-@pytest.mark.parametrize("every", [240, 168, 100, 24])
-def test_a_fault_that_is_worse_each_time_is_never_normal(every):
+@pytest.mark.parametrize("every", [240, 168, 100, 72, 24])
+@pytest.mark.parametrize("growth", [1.2, 1.3])
+def test_a_fault_that_is_worse_each_time_is_never_normal(growth, every):
     i = np.arange(-1200, 12 * every)
     hot = (i >= 0) & (i % every < 6)
-    y = daily(times(len(i))) + hot * 10 * 1.3 ** (i // every)
+    y = daily(times(len(i))) + hot * 10 * growth ** (i // every)
     assert filtered(observed(y)[1])[hot].all()
 
 

@@ -218,6 +218,32 @@ def test_office_hours_are_learned_however_sharp(step):
     assert (verdicts.status[-1000:] == "filtered").mean() < 0.003
 
 
+@pytest.mark.parametrize(
+    ("step", "every", "rows"), [(3600, 240, 6), (3600, 72, 6), (3600, 400, 48), (1800, 480, 12)]
+)
+def test_a_fault_that_is_worse_each_time_is_no_season(step, every, rows):
+    X, y = plane(1200 + 12 * every)
+    i = np.arange(len(y)) - 1200
+    hot, t = (i >= 0) & (i % every < rows), MONDAY + step * i
+    y += np.sin(2 * np.pi * t / 86400) + hot * 20 * NOISE * 1.3 ** (i // every)
+    found = refused(y, X, t, curves="auto", seasons="auto")
+    assert found[hot].mean() > 0.98 and found[~hot].mean() < 0.002
+
+
+def test_on_the_day_after_days_of_lost_power_the_curve_is_back():
+    """The wind takes the fault along the curve, and the hours round the day."""
+    ratios, t = [], MONDAY + 600 * np.arange(ROWS)
+    for seed in range(12):
+        wind = 9 + 2 * drifting(0.9, seed)
+        curve = 3600 / (1 + np.exp(6 - wind / 1.5))
+        power = curve + np.sqrt(curve * (3600 - curve)) * noise(seed) / 2
+        power[5000:5600] *= 0.3
+        model = RobustLinearRegression(curves="auto", seasons="auto")
+        after = model.observe_many({"wind": wind}, power, t=t).prediction[5620:5760]
+        ratios.append(after.sum() / curve[5620:5760].sum())
+    assert min(ratios) > 0.85 and np.mean(ratios) > 0.96
+
+
 def test_a_level_that_wanders_is_no_season():
     rng = np.random.default_rng(0)
     y = lfilter([1], [1, -0.97], rng.normal(size=20_000))
