@@ -6,7 +6,8 @@ import decimal
 import enum
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from types import UnionType
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import apache_beam as beam
 import numpy as np
@@ -15,6 +16,8 @@ import pyarrow.compute as pc
 from apache_beam.utils.timestamp import Timestamp
 
 EVENT_TIME = pa.timestamp("us", tz="UTC")
+
+ARROW_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
 
 _PLAIN_KEYS = (str, int, float, bytes, type(None), datetime.date, decimal.Decimal, uuid.UUID)
 _PAIRS = (tuple, list)
@@ -109,6 +112,18 @@ def is_number(kind: pa.DataType) -> bool:
     """Whether a column's type already makes it numeric."""
     checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
     return any(check(kind) for check in checks)
+
+
+def arrow_types(record: type) -> dict[str, pa.DataType | None]:
+    """The column for each field of a record. None where the values decide, as for a key."""
+    return {name: _arrow_type(hint) for name, hint in get_type_hints(record).items()}
+
+
+def _arrow_type(hint: Any) -> pa.DataType | None:
+    if get_origin(hint) is list:
+        return pa.list_(_arrow_type(*get_args(hint)))
+    kind, *_ = get_args(hint) if isinstance(hint, UnionType) else [hint]  # Any column takes None.
+    return EVENT_TIME if kind is Timestamp else ARROW_TYPES.get(kind)
 
 
 def distinct_keys(keys: pa.Array) -> tuple[list[Any], np.ndarray]:

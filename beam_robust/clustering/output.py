@@ -9,22 +9,14 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 
-from ..rows import EVENT_TIME
+from ..rows import EVENT_TIME, arrow_types
 from .blocks import unpack_rows
 from .in_memory import place_blocks
 from .records import Assignment, Centers
 from .results import Placed, Result
 from .settings import COUNTERS, Settings
 
-_INTEGERS, _FLOATS = pa.list_(pa.int64()), pa.list_(pa.float64())
-# Arrow finds the type of the key by itself.
-_PANE_TYPES = (None, EVENT_TIME, EVENT_TIME, pa.string(), pa.int64())
-_CENTERS_TYPES = (
-    *_PANE_TYPES,
-    *(pa.list_(pa.string()), pa.list_(_FLOATS)),
-    *(_INTEGERS, _INTEGERS, _FLOATS, _INTEGERS, _INTEGERS),
-    *(pa.int64(), pa.int64(), pa.float64(), pa.string()),
-)
+_CENTERS_TYPES, _ROW_TYPES = arrow_types(Centers), arrow_types(Assignment)
 _BATCH_ROWS = 65_536
 
 FINDINGS, UNFINISHED = "findings", "unfinished"
@@ -98,8 +90,8 @@ def centers_of(result: Result, settings: Settings) -> Centers | pa.RecordBatch:
     )
     if not settings.columnar:
         return record
-    columns = [pa.array([value], kind) for value, kind in zip(record, _CENTERS_TYPES, strict=True)]
-    return pa.record_batch(columns, names=Centers._fields)
+    fields = record._asdict().items()
+    return pa.record_batch({name: pa.array([it], _CENTERS_TYPES[name]) for name, it in fields})
 
 
 def rows_of(result: Result, settings: Settings) -> Iterator[beam.TaggedOutput]:
@@ -126,12 +118,12 @@ def _records(result: Result, placed: Placed, settings: Settings) -> Iterator[tup
 
 def _batches(result: Result, placed: Placed, settings: Settings) -> Iterator[tuple[str, Any]]:
     rows: Any = unpack_rows(placed.rows)
-    pane = zip(_pane_fields(result, settings), _PANE_TYPES, strict=True)
+    pane = zip(_pane_fields(result, settings), _ROW_TYPES.values(), strict=False)
     columns = [
         *(pa.repeat(pa.scalar(value, kind), len(rows)) for value, kind in pane),
         pa.array(placed.times, EVENT_TIME),
         np.array(result.names.ids, np.int64)[placed.labels],
-        pa.array(result.model.centers.tolist(), _FLOATS).take(placed.labels),
+        pa.array(result.model.centers.tolist(), _ROW_TYPES["center"]).take(placed.labels),
         placed.distances,
         placed.scores,
         placed.flagged,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -42,11 +43,7 @@ def emit(keyed: Iterable[tuple[Any, Any, int, int]], step: Step, options: Option
             # A warm start from a bare model does not say how far that had come.
             since = round(model.last_time * 1e6) if made_at == EARLIEST else made_at
             outputs = (_batch if options.columnar else _records)(key, when, figures, since)
-            step.emit("forecasts", _stamped(outputs, stamp), EARLIEST)
-
-
-def _stamped(outputs: Iterator[Any], stamp: int) -> Iterator[tuple[Any, int]]:
-    return ((each, stamp) for each in outputs)
+            step.emit("forecasts", zip(outputs, repeat(stamp)), EARLIEST)
 
 
 def _records(key: Any, when: np.ndarray, figures: list[np.ndarray], made_at: int) -> Iterator[Any]:

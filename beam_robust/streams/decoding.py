@@ -15,7 +15,7 @@ from apache_beam.transforms.window import GlobalWindow
 from apache_beam.utils import windowed_value
 from apache_beam.utils.timestamp import Timestamp
 
-from beam_robust.rows import EVENT_TIME, Invalid, RowError, column_name
+from beam_robust.rows import ARROW_TYPES, EVENT_TIME, Invalid, RowError, column_name
 
 TimeUnit = Literal["s", "ms", "us"]
 
@@ -27,7 +27,6 @@ counter = functools.partial(beam.metrics.Metrics.counter, "beam_robust.streams")
 
 _BATCH_BYTES = 4 << 20
 _WINDOWS = (GlobalWindow(),)
-_COLUMN_TYPES = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
 _MICROS_PER_UNIT = {"s": 10**6, "ms": 10**3, "us": 1}
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 _FIRST_TIME = Timestamp.from_rfc3339("0001-01-01T00:00:00Z").micros
@@ -92,7 +91,7 @@ class _DecodeJsonFn(beam.DoFn):
         self._parse, self._columns, self._time_column = parse, columns, time or "event_time"
         if columns is not None and not (
             isinstance(columns, Mapping)
-            and all(kind in _COLUMN_TYPES for kind in columns.values())
+            and all(kind in ARROW_TYPES for kind in columns.values())
             and self._time_column not in columns
         ):
             raise ValueError("columns must be a dict of str, float, int or bool, without the time")
@@ -138,7 +137,7 @@ class _DecodeJsonFn(beam.DoFn):
         rows, time = self._rows, self._time_column
         self.start_bundle()
         if rows and self._columns is not None:
-            types = {name: _COLUMN_TYPES[kind] for name, kind in self._columns.items()}
+            types = {name: ARROW_TYPES[kind] for name, kind in self._columns.items()}
             batch = pa.RecordBatch.from_pylist(rows, pa.schema(types | {time: EVENT_TIME}))
             yield windowed_value.create(batch, min(row[time] for row in rows), _WINDOWS)
 

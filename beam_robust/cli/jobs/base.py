@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import apache_beam as beam
@@ -15,6 +15,7 @@ from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
+from beam_robust.rows import arrow_types, invalid_batch
 
 if TYPE_CHECKING:
     from beam_robust.cli.jobs.history import Draft
@@ -90,6 +91,31 @@ class Job(Protocol):
         """What might serve the user better, from the report's tables."""
 
 
+def columns_of(record: type, *left_out: str) -> dict[str, pa.DataType]:
+    """Those of a transform's records. The command's keys are text."""
+    types = arrow_types(record) | {"key": pa.string()}
+    return {name: kind for name, kind in types.items() if name not in left_out}
+
+
+def with_columns(rows: Any, columns: Mapping[str, Any]) -> Any:
+    """A table or a batch, with these in the place of any columns of the same names."""
+    return rows.from_pydict(dict(zip(rows.column_names, rows.columns, strict=True)) | {**columns})
+
+
+def known(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+    """With null for NaN and infinity."""
+    return pc.if_else(pc.is_finite(numbers), numbers, None)
+
+
+def split_off(rows: pa.RecordBatch, chosen: Any, tag: str, reason: str = "") -> Iterator[Any]:
+    """Tags the chosen rows, as invalid ones if there is a reason, and gives the others."""
+    if chosen.any():
+        apart = rows.filter(chosen)
+        yield beam.TaggedOutput(tag, invalid_batch(apart, reason) if reason else apart)
+    if not chosen.all():
+        yield rows.filter(~chosen) if chosen.any() else rows
+
+
 def with_input_row(
     name: str, fields: Mapping[str, pa.DataType], plan: Plan, **options: Any
 ) -> Output:
@@ -100,8 +126,7 @@ def with_input_row(
 
 
 def _locate(table: pa.Table, plan: Plan) -> pa.Table:
-    columns = dict(zip(table.column_names, table.columns, strict=True))
-    return pa.table(columns | plan.locate(table["row"].combine_chunks()))
+    return with_columns(table, plan.locate(table["row"].combine_chunks()))
 
 
 def as_invalid(batch: pa.RecordBatch, plan: Plan) -> pa.RecordBatch:

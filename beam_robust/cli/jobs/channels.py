@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beam_robust.cli.jobs.base import known, with_columns
 from beam_robust.cli.reading.times import INSTANT
 from beam_robust.cli.writing.parts import Output
 
@@ -22,14 +23,10 @@ def expected_columns(expected: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
     return {expected_column(field.name): known(column) for field, column in named}
 
 
-def known(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.if_else(pc.is_finite(numbers), numbers, None)
-
-
 def with_text(told: pa.RecordBatch) -> pa.RecordBatch:
     """Incidents with their `channels` as JSON, which a later run can read from any format."""
     text = pa.array(map(json.dumps, told["channels"].to_pylist()), pa.string())
-    return told.drop_columns("channels").append_column("channels", text)
+    return with_columns(told, {"channels": text})
 
 
 def for_report(channels: Sequence[str]) -> Output:
@@ -46,5 +43,5 @@ def _as_lists(predictions: pa.Table, channels: Sequence[str]) -> pa.Table:
     for name in ("carried", "expected"):
         cells = np.column_stack([pc.struct_field(predictions[name], [each]) for each in channels])
         lists = pa.FixedSizeListArray.from_arrays(cells.ravel(), len(channels))
-        predictions = predictions.drop_columns(name).append_column(name, lists)
+        predictions = with_columns(predictions, {name: lists})
     return predictions

@@ -12,56 +12,38 @@ import pyarrow.compute as pc
 from apache_beam.transforms.window import FixedWindows
 from apache_beam.utils.timestamp import Duration
 
-from beam_robust import ClusterWithOutliers, ClusterWithOutliersPerKey
+from beam_robust import Assignment, Centers, ClusterWithOutliers, ClusterWithOutliersPerKey
 from beam_robust.blocks.parcels import as_parcels
 from beam_robust.cli.errors import UserError
 from beam_robust.cli.jobs import cluster_late, cluster_state
-from beam_robust.cli.jobs.base import AHEAD, Past, Results, count_late, with_input_row
+from beam_robust.cli.jobs.base import (
+    AHEAD,
+    Past,
+    Results,
+    columns_of,
+    count_late,
+    split_off,
+    with_columns,
+    with_input_row,
+)
 from beam_robust.cli.jobs.cluster_state import Earlier
 from beam_robust.cli.jobs.history import Draft
 from beam_robust.cli.jobs.incidents import together
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.reading.request import Request
-from beam_robust.cli.reading.times import INSTANT
+from beam_robust.cli.reading.times import micros
 from beam_robust.cli.writing.formats import read_table
 from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
 from beam_robust.clustering.resuming import Resume
 from beam_robust.clustering.transform import ClusterWindows, is_streaming
-from beam_robust.rows import invalid_batch
 
 _TIMESTAMP = beam.DoFn.TimestampParam
 _MILLISECOND = 1000
-_INTEGERS, _FLOATS = pa.list_(pa.int64()), pa.list_(pa.float64())
-_WINDOW = {
-    "key": pa.string(),
-    "window_start": INSTANT,
-    "window_end": INSTANT,
-    "pane": pa.string(),
-    "revision": pa.int64(),
-}
-_CENTERS = _WINDOW | {
-    "features": pa.list_(pa.string()),
-    "centers": pa.list_(_FLOATS),
-    "ids": _INTEGERS,
-    "sizes": _INTEGERS,
-    "radii": _FLOATS,
-    "new_ids": _INTEGERS,
-    "vanished_ids": _INTEGERS,
-    "n_rows": pa.int64(),
-    "n_outliers": pa.int64(),
-    "cost": pa.float64(),
-    "note": pa.string(),
-}
-_PLACED = _WINDOW | {
-    "event_time": INSTANT,
-    "cluster": pa.int64(),
-    "distance": pa.float64(),
-    "score": pa.float64(),
-    "feature": pa.string(),
-}
-_OUTLIERS = _PLACED | {"center": _FLOATS}
+_CENTERS = columns_of(Centers)
+_PLACED = columns_of(Assignment, "center", "outlier", "row")
+_OUTLIERS = _PLACED | {"center": pa.list_(pa.float64())}
 _CLOSED = "an earlier run has finished its window"
 
 
@@ -187,31 +169,25 @@ def _set_overdue_aside(
 ) -> Iterator[Any]:
     """Keeps the rows of closed windows, which Beam would drop without a trace."""
     width = Duration(window).micros
-    last = (batch[time].cast(pa.int64()).to_numpy() // width + 1) * width - _MILLISECOND
+    last = (micros(batch[time]) // width + 1) * width - _MILLISECOND
     overdue = last + Duration(lateness).micros < sent.micros
-    if overdue.any():
-        reason = "it was sent after its window had closed; see --lateness"
-        yield beam.TaggedOutput("overdue", invalid_batch(batch.filter(overdue), reason))
-    if not overdue.all():
-        yield batch.filter(~overdue)
+    reason = "it was sent after its window had closed; see --lateness"
+    yield from split_off(batch, overdue, "overdue", reason)
 
 
 def _placed(late: pa.RecordBatch, window: float) -> pa.RecordBatch:
     """Late rows as outliers, which are in a window and in no cluster."""
     width = Duration(window).micros
-    start = late["event_time"].cast(pa.int64()).to_numpy() // width * width
+    start = micros(late["event_time"]) // width * width
     known = {"window_start": start, "window_end": start + width, "pane": ["late"] * len(late)}
-    for name in _OUTLIERS.keys() - set(late.schema.names):
-        late = late.append_column(
-            name, pa.array(known.get(name, [None] * len(late)), _OUTLIERS[name])
-        )
-    return late
+    blank, absent = [None] * len(late), _OUTLIERS.keys() - set(late.schema.names)
+    return with_columns(late, {n: pa.array(known.get(n, blank), _OUTLIERS[n]) for n in absent})
 
 
 def _only_features(table: pa.Table, features: Sequence[str]) -> pa.Table:
     rows = table["row"].combine_chunks()
     point = pa.StructArray.from_arrays([rows.field(name) for name in features], features)
-    return table.drop_columns("row").append_column("row", point)
+    return with_columns(table, {"row": point})
 
 
 def _count(centers: pa.Table) -> Tally:

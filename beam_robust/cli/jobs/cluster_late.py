@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_robust.cli.jobs import incidents
-from beam_robust.cli.jobs.base import GROSS
+from beam_robust.cli.jobs.base import GROSS, split_off
 from beam_robust.cli.reading.times import INSTANT, micros
 from beam_robust.clustering.features import bounded, points_of
 from beam_robust.clustering.resuming import closed_until
@@ -54,10 +54,7 @@ def _closed(saved: tuple[str, bytes], settings: Settings, forgotten: int | None)
 def _split(batch: pa.RecordBatch, settings: Settings, ends: Mapping[str, int]) -> Iterator[Any]:
     keys, codes, times = _columns(batch, settings)
     late = times < np.array([ends.get(key_id(key), _NEVER) for key in keys])[codes]
-    if late.any():
-        yield beam.TaggedOutput("late", batch.filter(late))
-    if not late.all():
-        yield batch.filter(~late)
+    yield from split_off(batch, late, "late")
 
 
 def judge(

@@ -5,7 +5,6 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime
 from typing import Any, ClassVar
 
 import apache_beam as beam
@@ -21,8 +20,11 @@ from beam_robust.cli.jobs.base import (
     ONLY_KEY,
     Past,
     Results,
+    columns_of,
     count_late,
     count_values,
+    known,
+    with_columns,
     with_input_row,
 )
 from beam_robust.cli.jobs.history import Draft
@@ -34,7 +36,7 @@ from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.cli.writing.parts import Output
 from beam_robust.cli.writing.tally import Tally
 from beam_robust.fleet.models import restore
-from beam_robust.fleet.records import Fleet
+from beam_robust.fleet.records import Fleet, Late, Outlier
 from beam_robust.fleet.transform import LearnPerKey
 from beam_robust.keyed.machine import EARLIEST
 from river_ext.channels.state import MAX_CHANNELS
@@ -141,19 +143,11 @@ class Learn:
             fleet = fleet._replace(incidents=told)
         if ahead is not None:
             fleet = self._with_ahead(fleet, ahead, plan)
-        predicted = {
-            "key": pa.string(),
-            "event_time": INSTANT,
+        values = {
             "target": plan.schema.field(request.target).type if request.target else pa.float64(),
             "prediction": pa.string() if request.classes else pa.float64(),
         }
-        judged = predicted | {
-            "status": pa.string(),
-            "score": pa.float64(),
-            "reason": pa.string(),
-            "feature": pa.string(),
-        }
-        late = predicted | {name: judged[name] for name in ("reason", "status", "score", "feature")}
+        judged, late = (columns_of(record, "row") | values for record in (Outlier, Late))
         carried = {"row": pa.struct(plan.carried)} if plan.carried else {}
         numbers = list(map(channels.expected_column, request.features)) * self.expected
         numbers += _INTERVAL
@@ -228,7 +222,7 @@ class Learn:
             with_expected=bool(self.channels),
             horizon=series.horizon_of(self.horizon),
             sensitivity=self.sensitivity,
-            learn_until=datetime.fromisoformat(self.learn_until) if self.learn_until else None,
+            learn_until=self.learn_until,
             pool=self.pool_by or self.pool,
             peers=self.peers_by or self.peers,
             rules=rules.resolved(self.rules, plan),
@@ -284,11 +278,12 @@ def _if_among(key: Any, snapshot: Any, keys: Any = None) -> Iterator[tuple[Any, 
 
 
 def _as_ahead(late: pa.RecordBatch) -> pa.RecordBatch:
-    return _with(late, "reason", pa.repeat(AHEAD, len(late)))
+    return with_columns(late, {"reason": pa.repeat(AHEAD, len(late))})
 
 
 def _raised_at_once(told: pa.RecordBatch) -> pa.RecordBatch:
-    return _with(told, "alert_at", pc.if_else(told["alert_at"].is_valid(), told["start"], None))
+    is_alert = told["alert_at"].is_valid()
+    return with_columns(told, {"alert_at": pc.if_else(is_alert, told["start"], None)})
 
 
 def _inputs(plan: Plan) -> Output:
@@ -312,9 +307,9 @@ def _as_written(predictions: pa.Table) -> pa.Table:
     """The ends are empty for a classifier, and for a key's first rows, where they are infinite."""
     columns = dict(zip(predictions.column_names, predictions.columns, strict=True))
     for name in _INTERVAL:
-        columns[name] = channels.known(columns.get(name, pa.nulls(len(predictions), pa.float64())))
+        columns[name] = known(columns.get(name, pa.nulls(len(predictions), pa.float64())))
     if "expected" in columns:
-        columns |= {name: channels.known(columns[name]) for name in ("target", "prediction")}
+        columns |= {name: known(columns[name]) for name in ("target", "prediction")}
         columns |= channels.expected_columns(columns["expected"])
     if "carried" in columns:
         columns["row"] = columns.pop("carried")
@@ -330,11 +325,7 @@ def _model_batch(pairs: Sequence[tuple[str, str]]) -> pa.RecordBatch:
 
 
 def _with_only_key(batch: pa.RecordBatch) -> pa.RecordBatch:
-    return _with(batch, "key", pa.repeat(ONLY_KEY, len(batch)))
-
-
-def _with(batch: pa.RecordBatch, name: str, column: pa.Array) -> pa.RecordBatch:
-    return batch.set_column(batch.schema.get_field_index(name), name, column)
+    return with_columns(batch, {"key": pa.repeat(ONLY_KEY, len(batch))})
 
 
 def _count_statuses(predictions: pa.Table) -> Tally:

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from beam_robust.cli.jobs.base import Past, Results
+from beam_robust.cli.jobs.base import Past, Results, split_off
 from beam_robust.cli.jobs.learn import Learn
 from beam_robust.cli.jobs.resume import snapshots
 from beam_robust.cli.reading.plan import Plan
 from beam_robust.cli.writing.manifest import Manifest
 from beam_robust.fleet.pooling import shared_key
-from beam_robust.rows import distinct_keys, invalid_batch
+from beam_robust.rows import distinct_keys
 from river_ext import Peers
 
 NEVER = "0001-01-02T00:00:00+00:00"
@@ -66,15 +66,9 @@ class Predict(Learn):
 
 def _split(batch: pa.RecordBatch, column: str | None, pool: bool, saved: set[str]) -> Iterator[Any]:
     """Sets aside the rows whose key, or in a pool whose group, has no saved model."""
+    unknown = np.zeros(len(batch), bool)
     if column is not None:
         values, codes = distinct_keys(batch[column])
-        has_model = [(shared_key(value) if pool else value) in saved for value in values]
-        known = pa.array(has_model, pa.bool_()).take(codes)
-        if known.false_count:
-            reason = f"no model was saved for this {'group' if pool else 'key'}"
-            yield beam.TaggedOutput(
-                "unknown", invalid_batch(batch.filter(pc.invert(known)), reason)
-            )
-            batch = batch.filter(known)
-    if len(batch):
-        yield batch
+        unknown = np.array([(shared_key(it) if pool else it) not in saved for it in values])[codes]
+    reason = f"no model was saved for this {'group' if pool else 'key'}"
+    yield from split_off(batch, unknown, "unknown", reason)

@@ -6,13 +6,11 @@ from typing import Any
 
 import click
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from beam_robust.cli.reading.times import INSTANT
+from beam_robust import Forecast
+from beam_robust.cli.jobs.base import columns_of, known, with_columns
 from beam_robust.cli.writing.parts import Output
 
-_FORECASTS = {"key": pa.string(), "event_time": INSTANT}
-_FORECASTS |= dict.fromkeys(("prediction", "lower", "upper"), pa.float64()) | {"made_at": INSTANT}
 _NEED_A_REGRESSION = ("features", "channels", "classify", "pool", "peers", "learn_until")
 
 
@@ -44,10 +42,7 @@ def horizon_of(given: int | float | None) -> int | timedelta | None:
 
 def _as_written(forecasts: pa.Table) -> pa.Table:
     """The ends are empty after a key's first few rows, where they are infinite."""
-    for name in ("lower", "upper"):
-        known = pc.if_else(pc.is_finite(forecasts[name]), forecasts[name], None)
-        forecasts = forecasts.set_column(forecasts.column_names.index(name), name, known)
-    return forecasts
+    return with_columns(forecasts, {name: known(forecasts[name]) for name in ("lower", "upper")})
 
 
-FORECASTS = Output("forecasts", pa.schema(_FORECASTS), _as_written)
+FORECASTS = Output("forecasts", pa.schema(columns_of(Forecast)), _as_written)
