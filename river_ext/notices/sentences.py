@@ -7,6 +7,8 @@ from typing import Any
 from river_ext.notices import wording
 
 UNNAMED = "The value"
+# Sound rows may lie between those of any other kind.
+_UNBROKEN = "stuck value", "level shift", "slow drift", "missing value", "invalid value"
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Sentences:
         kind, actual, expected = incident["kind"], incident["actual"], incident["expected"]
         if kind == "silence":
             length = wording.duration(incident["end"] - incident["start"])
-            return f"No row {'has come' if incident['open'] else 'came'} for {length}."
+            return f"No reading {'has come' if incident['open'] else 'came'} for {length}."
         feature, length = incident["feature"], _length(incident)
         subject = wording.name((self.target or "The data") if feature is None else feature)
         was = f"{subject} {'has been' if incident['open'] else 'was'}"
@@ -51,7 +53,7 @@ class Sentences:
         if kind == "new cluster":
             known = None not in (feature, actual, expected)
             where = f": at worst {subject} read {_contrast(actual, expected)}" if known else ""
-            return f"Rows {'have ' * incident['open']}formed a new cluster{length}{where}."
+            return f"A new cluster {'has ' * incident['open']}appeared{length}{where}."
         if kind == "limit" and actual is not None and expected is not None:
             side = f"{'above' if actual > expected else 'below'} its limit"
             worst = wording.reading(actual, expected)
@@ -96,5 +98,10 @@ def _length(incident: Mapping[str, Any]) -> str:
         return ""
     gap, rows = incident.get("gap", 0), wording.counted(incident["rows"], "row")
     seconds = incident["end"] - incident["start"] - gap
-    length = f" for {wording.duration(seconds)} ({rows})" if seconds > 0 else f" for {rows}"
+    if seconds <= 0:
+        length = f" in {rows}"
+    elif incident["kind"] in _UNBROKEN:
+        length = f" for {wording.duration(seconds)} ({rows})"
+    else:
+        length = f" in {rows} over {wording.duration(seconds)}"
     return length + (f", apart from {wording.duration(gap)} with no rows" if gap else "")

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from beam_robust.cli.wording import counted
+
 from .database import Database, Record, records
 from .sentences import sentence
 
@@ -123,6 +125,6 @@ def add_sentences(db: Database, incidents: Record, job: Mapping[str, Any]) -> No
     for incident in incidents["listed"]:
         told = sentence(incident, job)
         if "n_came" in incident:  # No model saw them, so a monitor alone takes them for nothing.
-            told = told.replace("No row", "No usable row")
-            told += f" {incident['n_came']:,} came that could not be used: {incident['reason']}."
+            came = counted(incident["n_came"], "row")
+            told += f" {came} came that could not be used: {incident['reason']}."
         incident["sentence"] = told

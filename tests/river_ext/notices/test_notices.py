@@ -22,7 +22,8 @@ def test_a_small_fleet_is_told_each_alert_at_once_and_then_its_end():
     assert [each.ended for each in told] == [False, True] * 60
     assert [each.at for each in told[::2]] == [START + day * DAY for day in range(60)]
     assert (
-        told[1].text == "power was too high for 1 hour (2 rows): at worst 50 where 10 was expected."
+        told[1].text
+        == "power was too high in 2 rows over 1 hour: at worst 50 where 10 was expected."
     )
 
 
@@ -75,7 +76,7 @@ def test_a_storm_is_one_notice_that_is_told_again_as_it_widens():
     ]
     assert {(each.id, each.at) for each in storm} == {(storm[0].id, START + 10 * HOUR)}
     assert storm[-1].text == (
-        "No row came for 40 hours. "
+        "No reading came for 40 hours. "
         "Alerts began together on 280 keys, among them 'k0', 'k1' and 'k2'."
     )
     assert [each.keys for each in told if each.key == "own"] == [1, 1]

@@ -46,7 +46,7 @@ def test_one_silence_is_not_lost_among_many_worse_glitches(tmp_path):
     rows = [row for each in told for row in sensor(each["key"], 10 if each["open"] else 20)]
     page = learn_page(tmp_path, rows, incidents=told)
     assert page.board["absent"] == "1 key silent or unreadable mute silent"
-    assert page.alerts[0][1] == "No row has come for 10 hours."
+    assert page.alerts[0][1] == "No reading has come for 10 hours."
     assert page.table("keys")[0][:4] == ["mute", "silent", "1: silence", "2024-01-01 09:00"]
 
 
@@ -97,7 +97,7 @@ def test_a_silence_in_which_useless_rows_came_says_what_came(tmp_path, cause):
         invalid=[] if "blank" in cause else invalid,
         incidents=[incident("a", "silence", 9, 19, open=True, **NOTHING)],
     )
-    told = f"No usable row has come for 10 hours. 10 came that could not be used: {cause}."
+    told = f"No reading has come for 10 hours. 10 rows came that could not be used: {cause}."
     assert page.alerts[0][1] == told
     assert page.table("keys")[0][1] != "silent"
 

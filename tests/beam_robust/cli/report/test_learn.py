@@ -41,7 +41,7 @@ def test_alerts_come_first_and_routine_incidents_last(tmp_path):
         ["spike spiky · 2024-01-01 05:00", "power jumped to 1048 where 10.5 was expected."],
     ]
     assert [row[3] for row in page.table("incidents")] == [
-        "wind was far from its usual values for 2 hours (3 rows).",
+        "wind was far from its usual values in 3 rows over 2 hours.",
         "power dropped to 2 where 10.5 was expected.",
     ]
     assert [name for name in page.tables if name != "chart"] == [
@@ -75,14 +75,14 @@ def test_the_feature_to_blame_is_shown_with_its_value_in_the_worst_row(tmp_path)
 def test_a_gap_is_no_part_of_an_incidents_length(tmp_path):
     rows = sensor("a", 100, {hour: {"hour": hour + 4799} for hour in range(50, 100)})
     page = learn_page(tmp_path, rows, incidents=[incident("a", "burst", 47, 4851, rows=6)])
-    assert "for 4 hours (6 rows), apart from 200 days with no rows" in page.alerts[0][1]
+    assert "in 6 rows over 4 hours, apart from 200 days with no rows" in page.alerts[0][1]
 
 
 @pytest.mark.parametrize("others", [[], [sensor("b")]], ids=["no rows at all", "another key's"])
 def test_a_key_with_no_row_in_this_run_may_be_silent(tmp_path, others):
     silence = incident("a", "silence", -72, 0, rows=0, open=True, actual=None, expected=None)
     page = learn_page(tmp_path, *others, incidents=[silence])
-    assert page.alerts[0][1] == "No row has come for 3 days."
+    assert page.alerts[0][1] == "No reading has come for 3 days."
     assert page.table("keys")[0][:4] == ["a", "silent", "1: silence", "2023-12-29 00:00"]
 
 
