@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 from typing import Any
 
 import apache_beam as beam
@@ -67,9 +68,7 @@ class _Sender(beam.DoFn):
 
     def _unsent(self, encoded: Iterable[bytes]) -> list[Any]:
         """A shuffle keeps no order, and a notice's end must come last."""
-        messages = sorted(
-            map(json.loads, encoded), key=lambda each: (each["at"], each["ended"], each["end"])
-        )
+        messages = sorted(map(json.loads, encoded), key=itemgetter("at", "ended", "keys"))
         unsent = self._receiver.send(messages)
         Metrics.counter(NAMESPACE, "sent").inc(len(messages) - len(unsent))
         Metrics.gauge(NAMESPACE, "owed").set(len(unsent))
