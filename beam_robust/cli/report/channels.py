@@ -15,8 +15,9 @@ _CELLS = """
     CREATE TABLE cells AS
     SELECT name AS key, time, carried["column"] AS actual, expected["column"] AS expected,
         NULL::DOUBLE AS lower, lower AS upper,
-        status = 'filtered' AND (feature = channel OR EXISTS (
-            FROM spans WHERE spans.key = name AND time BETWEEN start AND stop)) AS flagged
+        if(status = 'planned', NULL, status = 'filtered' AND (feature IS NOT DISTINCT FROM channel
+            OR EXISTS (FROM spans WHERE spans.key = name AND time BETWEEN start AND stop)))
+            AS flagged
     FROM channels JOIN pairs USING (key) ORDER BY name, time, place;
 
     CREATE VIEW placed AS SELECT *, rowid AS position FROM cells

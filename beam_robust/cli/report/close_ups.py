@@ -21,7 +21,7 @@ def close_ups(db: Database, features: Sequence[str], which: str, margin: float) 
     db.execute(
         f"""
         CREATE TABLE spans AS
-        SELECT rank, key, "at", start, stop, actual, kind,
+        SELECT rank, key, "at", start, stop, actual, expected, kind,
             if(kind = 'silence', least(stop - start, {round(margin)}), stop - start) AS length,
             greatest(length // 2, {round(margin)}) AS margin,
             start - margin AS "from", start + length + margin AS "to",
@@ -56,7 +56,9 @@ def close_ups(db: Database, features: Sequence[str], which: str, margin: float) 
         db,
         """
         SELECT rank, "from", "to", spans.place, list((time, point[spans.place],
-            coalesce(flagged, time BETWEEN start AND stop)) ORDER BY time, point) AS rows
+            coalesce(flagged, time BETWEEN start AND stop AND (kind <> 'limit'
+                OR sign(point[spans.place] - expected) = sign(actual - expected)))
+        ) ORDER BY time, point) AS rows
         FROM spans JOIN near USING (rank) GROUP BY ALL ORDER BY rank
         """,
     )

@@ -10,7 +10,7 @@ _SUMS = """
     WITH pairs AS (
         SELECT *, lag(key) OVER () = key AND lag(time) OVER () <= time AS continues,
             time - lag(time) OVER () AS step,
-            lag(if(status = 'filtered', NULL, actual)) OVER () AS last_value
+            lag(if(NOT flagged, actual, NULL)) OVER () AS last_value
         FROM timeline
     ), scores AS (
         SELECT *, continues AND status IN ('learned', 'passed')

@@ -50,9 +50,9 @@ _HEALTH = f"""
              WHEN last_unusable > silent_since THEN 'unreadable'
              WHEN silent_since IS NOT NULL THEN 'silent' END AS absence,
         coalesce(spoiled > {BROKEN}, false) AS is_broken,
-        row_number() OVER (ORDER BY NOT is_broken, if(is_broken, -spoiled, 0), absence IS NULL,
-            open_kind IS NULL, worst_alert NULLS LAST, constant IS NULL, ratio DESC NULLS LAST,
-            spoiled DESC, key) AS rank
+        row_number() OVER (ORDER BY NOT is_broken, if(is_broken, -spoiled, 0),
+            coalesce(open_kind, 'silence') = 'silence', absence IS NULL, worst_alert NULLS LAST,
+            constant IS NULL, ratio DESC NULLS LAST, spoiled DESC, key) AS rank
     FROM joined
 """
 

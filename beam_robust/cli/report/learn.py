@@ -14,6 +14,7 @@ from .heat import heat_map
 from .series import CONTEXT, MAX_CHARTS, MAX_DETAILED, key_series
 
 _GAP = 10  # in a key's usual steps
+_KEYS_WITH_PAST = 20  # The others get a few earlier rows, since the folder keeps each day's page.
 
 _GAPS = f"""
     WITH steps AS (
@@ -76,7 +77,7 @@ def _charts(db: Database, summary: Mapping[str, Any], listed: list[Record]) -> R
         SELECT coalesce(min(usual_step) FILTER (n_rows = (SELECT max(n_rows) FROM keys)), 1)
         FROM keys
     """).fetchall()
-    counts = "SELECT key, time, 1 AS n_rows, flagged::INT AS n_flagged FROM timeline"
+    counts = "SELECT key, time, 1 AS n_rows, (flagged IS true)::INT AS n_flagged FROM timeline"
     charts: Record = {"heat": heat_map(db, counts, step), "close_ups": {}}
     if job.get("channels"):
         return charts | {"series": channel_series(db, listed, job)}
@@ -92,14 +93,18 @@ def _charts(db: Database, summary: Mapping[str, Any], listed: list[Record]) -> R
 
 
 def _make_timeline(db: Database, job: Mapping[str, Any]) -> list[str]:
-    """The view `timeline` has the rows with a target, by key and time. Returns any classes."""
+    """The view `timeline` has the rows with a target, by key and time. Returns any classes.
+
+    A planned row was not judged, so its `flagged` is null.
+    """
     labels = errors.number_classes(db) if job.get("classes") else []
     if not job.get("classes"):
         db.execute("CREATE MACRO number(a) AS a")
     db.execute("""
         CREATE MACRO judged(name) AS TABLE
         SELECT key, place AS position, time, status, score, number(target) AS actual,
-            number(prediction) AS expected, lower, upper, status = 'filtered' AS flagged
+            number(prediction) AS expected, lower, upper,
+            nullif(status, 'planned') = 'filtered' AS flagged
         FROM query_table(name) WHERE status <> 'unlabelled';
 
         CREATE VIEW timeline AS FROM judged(predictions)
@@ -115,11 +120,14 @@ def _make_timeline(db: Database, job: Mapping[str, Any]) -> list[str]:
 
 def _with_context(db: Database) -> str:
     """The name of a view like `timeline`, with the earlier runs' rows and the late outliers."""
-    more = """
-        FROM judged(earlier_predictions) SEMI JOIN health USING (key)
+    more = f"""
+        (SELECT earlier.* FROM judged(earlier_predictions) AS earlier JOIN health USING (key)
+         QUALIFY rank <= {_KEYS_WITH_PAST} OR key IN (SELECT key FROM listed)
+             OR row_number() OVER (PARTITION BY key ORDER BY time DESC, position) <= {CONTEXT})
         UNION ALL FROM judged(late) WHERE flagged
     """
-    if not records(db, f"{more} LIMIT 1"):
+    any_more = "FROM earlier_predictions UNION ALL FROM late WHERE status = 'filtered' LIMIT 1"
+    if not records(db, any_more):
         return "timeline"
     _sort(db, "with_context", f"FROM timeline UNION ALL {more}")
     return "with_context"

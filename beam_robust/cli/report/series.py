@@ -79,6 +79,7 @@ def _chart(key: str, thinned: bool, points: list[Any], low: float, high: float) 
     time, actual, expected, lower, upper, flags = np.array(points, float).T
     flagged, sound = flags == 1, actual[flags == 0]
     limits = axis_limits(sound)
+    edges = np.flatnonzero(np.diff(np.isnan(flags), prepend=False, append=False)).reshape(-1, 2)
     if sound.size and (least := sound.min()) >= 0 and (not least or sum(lower < 0) >= _CHANCES):
         low = max(low, 0.0)
     chart = {"possible": [max(low, -1e308), min(high, 1e308)]}
@@ -91,5 +92,6 @@ def _chart(key: str, thinned: bool, points: list[Any], low: float, high: float) 
         "expected": rounded(expected, limits),
         "lower": rounded(within(lower, chart), limits),
         "upper": rounded(within(upper, chart), limits),
+        "planned": time[edges - [0, 1]].astype(int).tolist(),
         "flagged": np.flatnonzero(flagged).tolist(),
     }

@@ -105,14 +105,14 @@ def _choose_windows(db: Database, n_features: int) -> None:
 def _chart(key: str, windows: list[Record], n_features: int) -> Record:
     """One key's windows, with centers and points as a column for each feature.
 
-    `limits` hold the bulk of its sound points.
+    `limits` hold the bulk of its sound points and centers.
     """
     for window in windows:
         for name in ("centers", "points"):
             window[name] = np.array(window[name] or [], float).reshape(-1, n_features).T
         window["clusters"] = window["clusters"] or []
     inliers = [window["points"][:, np.array(window["clusters"]) >= 0] for window in windows]
-    limits = [axis_limits(column) for column in np.hstack(inliers)]
+    limits = list(map(axis_limits, np.hstack(inliers + [window["centers"] for window in windows])))
     for window in windows:
         flagged = np.array(window["clusters"]) < 0
         window["centers"] = list(map(significant, window["centers"], limits))

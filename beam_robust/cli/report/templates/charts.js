@@ -55,10 +55,10 @@ const shade = ({ start, stop }, color = "#fdeceb", width = 12) => ({
 });
 
 // An incident's span, and the bound that it passed if it is a limit's.
-function marksOf(span, limit) {
+function marksOf(span, limit, [low, high]) {
   const bound = {
     type: "line", xref: "paper", x0: 0, x1: 1, y0: limit, y1: limit, line: { color: RED, width: 1, dash: "dash" },
-    label: { text: `limit ${digits(limit)}`, textposition: "start", font: { color: RED, size: 11 } },
+    label: { text: `limit ${digits(limit)}`, textposition: "start", yanchor: 2 * limit > low + high ? "top" : "bottom", font: { color: RED, size: 11 } },
   };
   return [...(span ? [shade(span)] : []), ...(limit === undefined ? [] : [bound])];
 }
@@ -95,7 +95,7 @@ function draw(id, traces, layout) {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#3c4857" },
     margin: { l: 60, r: 10, t: 28, b: 30 },
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-    xaxis: axis,
+    xaxis: { ...axis, tickangle: 0, nticks: Math.min(Math.max(Math.round(byId(id).clientWidth / 130), 3), 9) },
     yaxis: axis,
     dragmode: isHandheld() ? false : "zoom", // There, a swipe must scroll the page.
   };
@@ -163,7 +163,7 @@ function drawCloseUp(id, { from, to, feature, times, values, flagged, limits }, 
     ...SMALL,
     xaxis: { type: "date", range: [utc(from), utc(to)] },
     yaxis: { title: { text: label(feature, 16) }, range },
-    shapes: marksOf(span, limit),
+    shapes: marksOf(span, limit, range),
     annotations: worst.slice(0, 1).map((row) => valueNote(utc(times[row]), values[row], range)),
   });
 }

@@ -132,21 +132,24 @@ function drawPicked() {
 
 const windowAt = ({ windows }, time) => windows.findIndex(({ start, stop }) => start <= time && time < stop);
 
-// The two features in which this window's strangest center is furthest from those of the window before.
+// The two features in which a new cluster lies furthest from those of the window before. It is one of
+// the centers, or else the bulk of the outliers.
 function tellingAxes({ windows, limits }, index) {
   const [pane, before] = [windows[index], windows[index - 1] ?? windows[index]];
-  const nearest = (gaps) => gaps.reduce((a, b) => (Math.hypot(...a) < Math.hypot(...b) ? a : b), gaps[0] ?? []);
-  const gaps = pane.ids.map((_, place) => nearest(before.ids.map((_, other) =>
-    limits.map(([low, high], feature) => Math.abs(pane.centers[feature][place] - before.centers[feature][other]) / (high - low)))));
-  const widest = gaps.sort((a, b) => Math.hypot(...b) - Math.hypot(...a))[0] ?? [];
-  const [up, across = up] = [...limits.keys()].sort((a, b) => widest[b] - widest[a]);
-  return [across, up];
+  const outliers = rowsOf(pane, (id) => id < 0);
+  const middle = (values) => outliers.map((row) => values[row]).sort((a, b) => a - b)[outliers.length >> 1];
+  const places = pane.centers.map((centers, feature) => [...centers, ...(outliers.length > 2 ? [middle(pane.points[feature])] : [])]);
+  const gap = (feature, place, old) => (places[feature][place] - before.centers[feature][old]) / (limits[feature][1] - limits[feature][0]);
+  const apart = (pair) => Math.max(...places[0].map((_, place) =>
+    Math.min(...before.ids.map((_, old) => Math.hypot(...pair.map((feature) => gap(feature, place, old)))))));
+  const pairs = limits.flatMap((_, across) => limits.slice(0, across).map((_, up) => [across, up]));
+  return pairs.reduce((best, pair) => (apart(pair) > apart(best) ? pair : best), pairs[0] ?? [0, 0]);
 }
 
-// Beside a notice that blames no feature's values, such as a new cluster's, goes its window.
+// Beside a new cluster's notice goes its window.
 function drawItsWindow(id, own, span) {
   const index = windowAt(own, span.at);
-  if (index < 0) return byId(id).remove();
+  if (index < 0 || byId(id).dataset.kind !== "new cluster") return byId(id).remove();
   return drawPoints(id, own, index, ...tellingAxes(own, index), { ...SMALL, height: 220 });
 }
 
@@ -188,7 +191,10 @@ async function drawCenters() {
     xaxis: { type: "date" },
   };
   features.forEach((name, feature) => {
-    layout[`yaxis${feature ? feature + 1 : ""}`] = { title: { text: label(name, 18) } };
+    layout[`yaxis${feature ? feature + 1 : ""}`] = { // The points' spread keeps a center's jitter small.
+      title: { text: label(name, 18) },
+      autorangeoptions: { include: series().limits[feature] },
+    };
   });
   const chart = await draw("centers", features.flatMap((_, feature) => centerLines(feature)), layout);
   chart.removeAllListeners("plotly_click");
@@ -198,10 +204,10 @@ async function drawCenters() {
 const addressAt = (index, time) => `#${[index, time, time, time]}`;
 const openAt = (index, time) => openChart(addressAt(index, time));
 
-// Of these windows, the one with the most outliers. One that has its points comes first.
+// Of these windows, the latest with the most outliers. One that has its points comes first.
 function worstOf(windows) {
   const merit = (pane) => (pane.earlier ? -1 : 2 * pane.n_outliers + (pane.clusters.length > 0));
-  return windows.reduce((worst, pane) => (merit(pane) > merit(worst) ? pane : worst), windows[0]);
+  return windows.reduce((worst, pane) => (merit(pane) >= merit(worst) ? pane : worst), windows[0]);
 }
 
 async function showWindow(span) {

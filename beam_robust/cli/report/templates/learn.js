@@ -46,6 +46,9 @@ function withGaps(time) {
   return time.flatMap((moment, row) => (moment - time[row - 1] > longest ? [null, row] : [row]));
 }
 
+const plannedShades = ({ planned }) => planned.map(([start, stop], index) =>
+  ({ ...shade({ start, stop }, "#f3edd7", 2), name: "planned", showlegend: index === 0 }));
+
 const labelNames = JSON.parse(byId("series").dataset.labels ?? "null")?.map((name) => label(name));
 
 // Draws a key's rows: all of them, or those around a span.
@@ -130,7 +133,7 @@ function drawSeries(id, series, span, layout, limit) {
       ...(labelNames && { tickvals: [...labelNames.keys()], ticktext: labelNames, range: limits }),
       autorangeoptions: { minallowed: limits[0], maxallowed: limits[1] },
     },
-    shapes: [...before, ...marksOf(span, limit)],
+    shapes: [...before, ...plannedShades(series), ...marksOf(span, limit, limits)],
     annotations: labelled.map((row) => valueNote(x[row], actual[row], limits)),
   });
 }

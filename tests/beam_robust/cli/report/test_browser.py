@@ -163,10 +163,10 @@ def test_a_long_key_is_found_by_its_end_and_back_returns_to_the_earlier_key(tmp_
 
 def test_a_limit_is_drawn_with_its_own_column(tmp_path):
     rows = sensor("a", events={50: {"target": 14.0}})
-    inputs = [row | {"feature_0": 31.5 if row["hour"] == 90 else 20.0} for row in rows]
+    inputs = [row | {"feature_0": 31.5 if row["hour"] in (90, 92) else 20.0} for row in rows]
     told = [
         incident("a", "limit", 50, actual=14.0, expected=13.0, severity=2.0),
-        incident("a", "limit", 90, actual=31.5, expected=30.0, feature="wind"),
+        incident("a", "limit", 90, 92, actual=31.5, expected=30.0, feature="wind"),
     ]
     steps = """
         seen.cards = all(".close-up").map(({ id, layout: { yaxis, shapes } }) =>
@@ -176,6 +176,21 @@ def test_a_limit_is_drawn_with_its_own_column(tmp_path):
     power, wind = browse(page, tmp_path, steps)["cards"]
     assert power[:2] == ["power", "limit 13"] and power[2] > 14
     assert wind[:2] == ["wind", "limit 30"] and wind[2] > 31.5
+    assert [sum(each["flagged"]) for each in page.data["close_ups"].values()] == [2]
+
+
+def test_planned_work_is_shaded_and_is_no_error(tmp_path):
+    work = {hour: {"status": "planned", "target": 0.0} for hour in (*range(20, 30), 199)}
+    page = learn_page(tmp_path, sensor("a", events=work))
+    assert page.table("keys")[0][5:] == ["0", "0", "0.5", "1", "0.50"]
+    steps = """
+        seen.legend = texts("#series .legendtext");
+        seen.shades = byId("series").layout.shapes.map(({ x0, x1 }) =>
+          [x0, x1].map((x) => x.slice(8, 13)));
+    """
+    seen = browse(page, tmp_path, steps)
+    assert "planned" in seen["legend"]
+    assert seen["shades"] == [["01 20", "02 05"], ["09 07", "09 07"]]
 
 
 def test_labels_have_their_names(tmp_path):

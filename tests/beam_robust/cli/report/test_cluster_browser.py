@@ -64,6 +64,18 @@ def test_one_feature_is_drawn_against_time_and_a_new_cluster_links_to_its_window
     assert seen["times"] == ["2024-01-02 01:00:00.000"] * 2
 
 
+def test_a_new_cluster_is_seen_along_the_features_that_set_it_apart(tmp_path):
+    def moved(array):  # Its x and z are each usual, but not together. Every y is.
+        array[:, 1] /= 10
+        array[30:40:2, 1] = 0.5
+
+    told = [incident("a", "new cluster", 30, 38, actual=None, expected=None)]
+    outliers = dict.fromkeys(range(30, 40, 2), 10.0)
+    page = cluster_page(tmp_path, features=[*"xyz"], outliers=outliers, incidents=told, moved=moved)
+    steps = 'seen.axes = texts("#alert-1 :is(.xtitle, .ytitle), #points :is(.xtitle, .ytitle)");'
+    assert sorted(browse(page, tmp_path, steps)["axes"]) == list("xxzz")
+
+
 def test_a_small_far_cluster_is_in_view_in_its_own_color_and_tiny_values_keep_their_digits(
     tmp_path,
 ):

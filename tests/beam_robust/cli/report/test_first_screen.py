@@ -137,6 +137,14 @@ def test_a_band_stays_within_the_possible_and_a_code_is_as_written(tmp_path, lea
     assert (min(series["lower"]), series["actual"][5]) == (floor, -99999.992)
 
 
+def test_only_the_worst_keys_carry_their_whole_past(tmp_path):
+    rows = [row for key in range(30) for row in sensor(f"k{key:02}", 100)]
+    past, own = ([row for row in rows if (row["hour"] < 90) == old] for old in (True, False))
+    told = [incident("k29", "spike", 95, alert=False)]
+    page = learn_page(tmp_path, own, incidents=told, tables={"earlier_predictions": past})
+    assert [len(each["time"]) for each in page.data["series"]] == [100] * 20 + [50] * 9 + [100]
+
+
 def test_a_late_row_that_raised_an_alert_is_drawn(tmp_path):
     late = sensor("a", 1, {0: filtered(99.0) | {"hour": -5}})
     [series] = learn_page(tmp_path, sensor("a"), tables={"late": late}).data["series"]
