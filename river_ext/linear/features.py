@@ -37,6 +37,8 @@ def as_number(value: Any) -> float | None:
             return math.inf
         except ValueError:  # A signalling NaN.
             return math.nan
+        except TypeError:  # numpy counts a timedelta as an integer.
+            return None
     # pandas' NA is known by name, so that pandas need not be installed.
     return math.nan if value is None or type(value).__name__ == "NAType" else None
 

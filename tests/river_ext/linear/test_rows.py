@@ -186,6 +186,14 @@ def test_no_values_give_a_prediction_that_is_not_finite_or_stop_later_learning(m
     assert abs(verdicts.prediction - y)[-500:].mean() < (0.2 if binary else 2 * NOISE)
 
 
+@pytest.mark.parametrize(
+    ("value", "status"), [(Decimal("sNaN"), "warming"), (np.timedelta64(1, "s"), "invalid")]
+)
+def test_a_number_that_has_no_float_raises_nothing(value, status):
+    assert RobustLinearRegression().observe_one({"a": value}, 1.0).status == status
+    assert RobustLinearRegression().observe_many({"a": [value]}, [1.0])[0].status == status
+
+
 @pytest.mark.parametrize("number", [int, np.float32, np.int64, Decimal])
 def test_numbers_of_any_type_are_numbers(number):
     X, y = plane(60)
