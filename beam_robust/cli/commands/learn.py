@@ -15,7 +15,7 @@ from beam_robust.cli.parameters import BeamCommand
 @shared.one_or_more(
     "--channels", "With no target: a machine's columns, each predicted from the rest."
 )
-@click.option("--expected", is_flag=True, default=None, help="Write each channel's expected value.")
+@shared.expected
 @shared.columns("--features", "A,B", "The columns to predict it from.")
 @click.option(
     "--lags",
@@ -36,25 +36,13 @@ from beam_robust.cli.parameters import BeamCommand
     help="Learn a daily and a weekly profile, on the clock of --timezone.  [default: on]",
 )
 @shared.columns("--categories", "A,B", "Features that are codes, though they look like numbers.")
-@click.option(
-    "--classify", is_flag=True, default=None, help="The target is a label, such as yes or no."
-)
-@click.option(
-    "--classes", is_flag=True, default=None, help="Classify: there are more than two labels."
-)
+@shared.flag("--classify", "The target is a label, such as yes or no.")
+@shared.flag("--classes", "Classify: there are more than two labels.")
 @click.option("--positive", metavar="LABEL", help="Classify: is the target this label?")
-@click.option(
-    "--pool",
-    is_flag=True,
-    default=None,
-    help="Let keys borrow from a shared model. For many keys with few rows each.",
-)
+@shared.flag("--pool", "Let keys borrow from a shared model. For many keys with few rows each.")
 @click.option("--pool-by", metavar="COL", help="Pool within each value of this column.")
-@click.option(
-    "--peers",
-    is_flag=True,
-    default=None,
-    help="Predict each key from what the others read at that time, so weather is no fault.",
+@shared.flag(
+    "--peers", "Predict each key from what the others read at that time, so weather is no fault."
 )
 @click.option(
     "--peers-by", metavar="COL", help="Peers are the keys that share this column's value."

@@ -5,19 +5,19 @@ from typing import Any
 import click
 
 from beam_robust.cli.commands import series, shared
-from beam_robust.cli.parameters import BeamCommand, source
+from beam_robust.cli.parameters import BeamCommand
 
 
 @click.command(cls=BeamCommand, epilog=shared.EPILOG)
-@click.argument("inputs", type=source, metavar="INPUT...", nargs=-1, required=True)
+@shared.inputs
 @click.option("--models", "resume", metavar="DIR", required=True, help="A learn run's output.")
-@click.option("--output", metavar="DIR", required=True, help="Where the results go.")
+@shared.output
 @shared.one_or_more("--key", "The column of keys.  [default: as for the models]")
 @shared.columns("--time", "COL", "The column of times.  [default: as for the models]")
 @shared.one_or_more("--target", "The target's column.  [default: as for the models]")
 @shared.columns("--features", "A,B", "The features' columns.  [default: as for the models]")
 @series.horizon
-@click.option("--expected", is_flag=True, default=None, help="Write each channel's expected value.")
+@shared.expected
 @shared.carry
 @shared.alerting
 @shared.running

@@ -38,21 +38,31 @@ def columns(name: str, metavar: str, description: str, required: bool = False) -
     )
 
 
-def one_or_more(name: str, description: str, required: bool = False) -> Decorator:
+def one_or_more(name: str, description: str) -> Decorator:
     """An option for a column that may be several. It stays text, for the header to split."""
     return click.option(
         name,
         metavar="COL",
         multiple=True,
-        required=required,
         callback=lambda _c, _p, names: ",".join(names) or None,
         help=description,
     )
 
 
+def flag(name: str, description: str) -> Decorator:
+    """It is None if it is left out, so that a resumed run can take the earlier run's."""
+    return click.option(name, is_flag=True, default=None, help=description)
+
+
+inputs = click.argument(
+    "inputs", type=parameters.source, metavar="INPUT...", nargs=-1, required=True
+)
+output = click.option("--output", metavar="DIR", required=True, help="Where the results go.")
+expected = flag("--expected", "Write each channel's expected value.")
+
 rows = _together(
-    click.argument("inputs", type=parameters.source, metavar="INPUT...", nargs=-1, required=True),
-    click.option("--output", metavar="DIR", required=True, help="Where the results go."),
+    inputs,
+    output,
     one_or_more("--key", "The column, or columns, that name the sensor or user."),
     columns(
         "--time",
