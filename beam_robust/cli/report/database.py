@@ -46,7 +46,7 @@ def records(db: Database, query: str, **parameters: Any) -> list[Record]:
 
 def literal(text: str) -> str:
     """Quote a user's text for SQL, where a parameter cannot stand."""
-    return "'" + text.replace("'", "''") + "'"
+    return "('" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "')"
 
 
 def patterns(paths: Paths) -> str:

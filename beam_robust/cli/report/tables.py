@@ -50,7 +50,8 @@ _TABLES = {
     "kept": _KEPT,
 }
 NAMES = tuple(_TABLES)
-_LONGEST_RECORD = 1 << 25
+_SPARE = ("earlier_predictions", "earlier_centers", "kept")  # Damage to these fails no run.
+_USUAL_RECORD, _LONGEST_RECORD = 4 << 20, 128 << 20  # bytes at most
 _DISARMED = r"^'('*[=+\-@\t\r])"  # Text that a spreadsheet would have run.
 
 Cell = Callable[[str], str | None]  # The SQL for a column, if the files have it.
@@ -67,9 +68,14 @@ def add_views(db: Database, job: Mapping[str, Any], tables: Mapping[str, Paths])
         columns = dict(map(str.split, spec.split(",")))
         try:
             _add_view(db, name, columns, sorted(map(str, tables.get(name, ()))), job)
-        except (duckdb.Error, OSError, ValueError) as error:
-            cause = str(error).partition("\n")[0]
-            raise UserError(f"A file of {name} is lost or damaged: {cause}") from error
+            if name in _SPARE:  # A view would find the damage too late.
+                db.execute(f"CREATE TEMP TABLE {name} AS FROM {name}")
+        except (duckdb.Error, OSError, ValueError, csv.Error) as error:
+            if name not in _SPARE:
+                cause = str(error).partition("\n")[0]
+                raise UserError(f"A file of {name} is lost or damaged: {cause}") from error
+            db.execute(f"DROP VIEW IF EXISTS {name}")
+            _add_view(db, name, columns, [], job)
     db.execute(f"CREATE TABLE keep ({_KEPT})")
 
 
@@ -112,10 +118,14 @@ def _add_view(
         db.execute(f"CREATE VIEW {name} AS SELECT {parts[0][0]}, {place} FROM {parts[0][1]}")
         return
     whole = " UNION ALL ".join(f"SELECT {what} FROM {source}" for what, source in parts)
-    db.execute(f"""
+    parse = f"""
         CREATE TABLE parsed_{name} AS {whole};
         CREATE VIEW {name} AS SELECT *, rowid AS place FROM parsed_{name}
-    """)
+    """
+    try:
+        db.execute(f"SET VARIABLE longest = {_USUAL_RECORD}; {parse}")
+    except duckdb.InvalidInputException:  # A record holds its input row, which may be very long.
+        db.execute(f"SET VARIABLE longest = {_LONGEST_RECORD}; {parse}")
 
 
 def _as(value: str | None, kind: str, job: Mapping[str, Any]) -> str:
@@ -164,8 +174,8 @@ def _csv(files: str, header: Sequence[str]) -> tuple[str, Cell, Cell]:
     types = ", ".join(f"c{at}: 'TEXT'" for at in range(len(header) or 1))
     source = f"""read_csv({files}, columns = {{{types}}}, header = true, auto_detect = false,
         delim = ',', quote = '"', escape = '"', allow_quoted_nulls = false,
-        max_line_size = {_LONGEST_RECORD}, buffer_size = {2 * _LONGEST_RECORD},
-        hive_partitioning = false)"""
+        max_line_size = getvariable('longest'), buffer_size = 2 * getvariable('longest'),
+        new_line = '\\n', hive_partitioning = false)"""
     return source, cells.get, lambda name: cells.get(f"row.{name}", cells.get(name))
 
 
@@ -173,13 +183,9 @@ def _jsonl(files: str, header: Sequence[str]) -> tuple[str, Cell, Cell]:
     cells = {name: f't."{name}"' for name in header}
     types = ", ".join(f"\"{name}\": 'TEXT'" for name in header)
     source = f"""read_ndjson({files}, columns = {{{types}}}, hive_partitioning = false,
-        maximum_object_size = {_LONGEST_RECORD}) AS t"""
-
-    def feature(name: str) -> str:
-        pointer = "/" + name.replace("~", "~0").replace("/", "~1")
-        return f"json_extract_string(t.row, {literal(pointer)})"
-
-    return source, cells.get, feature
+        maximum_object_size = getvariable('longest')) AS t"""
+    row = "TRY_CAST(TRY_CAST(t.row AS JSON) AS MAP(TEXT, TEXT))"
+    return source, cells.get, lambda name: f"{row}[{literal(name)}]"
 
 
 _READERS = {"parquet": _parquet, "csv": _csv, "jsonl": _jsonl}

@@ -15,7 +15,7 @@ from beam_robust.cli.reading.files import files_in, read_bytes, write_bytes
 
 VERSION = 3
 MANIFEST, SUMMARY, REPORT = "manifest.json", "summary.json", "report.html"
-LIVE_JOB = "job.json"  # What a live job has of a summary.
+LIVE_JOB = "live-job.json"  # What a live job has of a summary.
 LAPSES, STORMS = "ledger/lapses.json", "ledger/storms.json"
 STATE = ("models", "state", "unfinished")  # Each run replaces these, and adds to the others.
 _RESULTS = (

@@ -151,7 +151,7 @@ def test_a_live_run_writes_and_sends_its_notices(rows, monkeypatch):
     assert len(hook.took) == len(told)
     page = write_page("out")[1].html
     assert "<h1>power by turbine" in page and page.count("power jumped to 9999") == 1
-    assert hook.url not in page + Path("out/job.json").read_text()
+    assert hook.url not in page + Path("out/live-job.json").read_text()
 
 
 @pytest.mark.parametrize("is_live", [False, True])

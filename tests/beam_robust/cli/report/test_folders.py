@@ -5,10 +5,16 @@ import re
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from click.testing import CliRunner
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from beam_robust.cli import main
+from beam_robust.cli.report.database import open_tables
+from beam_robust.cli.report.tables import add_views
+from beam_robust.cli.writing.formats import encode
 from beam_robust.cli.writing.manifest import LIVE_JOB
 from tests.beam_robust.cli.command import CLUSTER, LEARN, contents, farm, run, save
 from tests.beam_robust.cli.report.pages import HOSTILE, Page
@@ -125,6 +131,33 @@ def test_a_folder_with_no_results_or_a_damaged_file_is_refused_plainly():
     with Path("out/predictions/part-00000.csv").open("a") as file:
         file.write("one,two\n")
     assert "A file of predictions is lost or damaged" in report("out", status=1)
+
+
+def test_damage_to_what_is_only_drawn_fails_no_run(rows):
+    save(rows[:330])
+    run(LEARN)
+    for name in ("predictions/part-00000.csv", "reports/drawn.parquet"):
+        Path("out", name).write_bytes(Path("out", name).read_bytes()[:-40] + b'"\xff')
+    save(rows[330:])
+    run(f"{LEARN} --resume out")
+    assert [len(each["time"]) for each in Page(PAGE.read_text("utf-8")).data["series"]] == [34] * 3
+
+
+ODD = st.text(st.sampled_from("\0\r\n\t \"',\\=-#{a\ufeff\u2028é"), max_size=6)
+NAMES = ODD.filter(lambda name: name and "\0" not in name)  # Arrow ends a field's name there.
+
+
+@pytest.mark.parametrize("file_format", ["csv", "jsonl"])
+@given(texts=st.lists(ODD, min_size=1, max_size=4), feature=NAMES)
+@example(texts=["a", "x" * (20 << 20)], feature="long")
+def test_any_text_is_read_back_as_it_was_written(tmp_path_factory, file_format, texts, feature):
+    path = tmp_path_factory.mktemp("odd") / f"part.{file_format}"
+    table = pa.table({"key": texts, "row": [{feature: 1.5}] * len(texts)})
+    path.write_bytes(encode(table, file_format))
+    with open_tables() as db:
+        add_views(db, {"features": [feature]}, {"outliers": [path]})
+        found = db.execute("SELECT key, point FROM outliers ORDER BY place").fetchall()
+    assert found == [(text, [1.5]) for text in texts]
 
 
 def test_earlier_runs_are_a_click_away_and_lead_up_to_todays_rows(rows, tmp_path):
