@@ -13,6 +13,7 @@ import cloudpickle
 import numpy as np
 from river import base
 
+from river_ext.linear.features import as_number
 from river_ext.monitor import judging
 from river_ext.protocol import Rows
 from river_ext.verdict import Status, Verdict, Verdicts
@@ -105,7 +106,7 @@ def _examples(rows: Rows) -> Iterator[Example]:
 
 
 def _is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+    return math.isnan(as_number(value) or 0)
 
 
 class _Unprotected:

@@ -210,7 +210,7 @@ class LearnPerKey(beam.PTransform):
             expire_after=None if expire_after is None else micros("expire_after", expire_after),
             max_future=None if max_future is None else micros("max_future", max_future),
             with_interval=flag("with_interval", with_interval),
-            with_expected=bool(with_expected),
+            with_expected=flag("with_expected", with_expected),
             columnar=time is not None,
             monitor=flag("monitor", monitor),
             sensitivity=checked_sensitivity(sensitivity),

@@ -3,6 +3,7 @@
 import copy
 import math
 
+import pandas as pd
 import pytest
 from river import base, compose, linear_model, naive_bayes, preprocessing, tree
 
@@ -180,3 +181,13 @@ def test_text_is_a_category_in_blocks_of_any_size(max_delay):
     expected, models = plain_loop(events)
     assert by_key(out.predictions) == expected
     assert bare(out.models) == [("x", models["x"].to_dict())]
+
+
+def test_another_model_is_not_shown_pandas_missing_value():
+    def predictions(blank):
+        events = readings(["x"], count=20)
+        events[5][2]["a"] = events[6][2]["y"] = blank
+        out = learn(bounded(events), scaled(linear_model.LinearRegression()))
+        return sorted((each.event_time, each.prediction, each.status) for each in out.predictions)
+
+    assert predictions(pd.NA) == predictions(None) and len(predictions(None)) == 20
