@@ -64,22 +64,25 @@ def split_at_gaps(points: np.ndarray, least: float) -> Iterator[np.ndarray]:
         if len(part := waiting.pop()) < least:
             continue
         values, n_below = np.sort(points[part], axis=0), np.arange(1, len(part))[:, None]
-        gaps = np.diff(values, axis=0)
-        rising, ranks = np.sort(gaps, axis=0), gaps.argsort(axis=0).argsort(axis=0)
-        # All narrower gaps together are the width of several small clusters, which no side shows.
-        narrower = np.take_along_axis(rising.cumsum(axis=0) - rising, ranks, axis=0)
-        sides = [(values[:-1] - values[0], n_below), (values[-1] - values[1:], n_below[::-1])]
-        sides.append((narrower, ranks - np.sum(gaps == 0, axis=0)))
-        # A side of a few points has no width to go by, and one of one value may be mere rounding.
-        enough = min(GROUP, len(part) / 2)
-        widths = [np.where((n >= enough) & (width > 0), width, np.inf) for width, n in sides]
-        cuts, features = np.nonzero(gaps > _GAP * np.min(widths, axis=0))
+        gaps, enough = np.diff(values, axis=0), min(GROUP, len(part) / 2)
+        below = _stand_out(gaps, values[:-1] - values[0], n_below >= enough)
+        above = _stand_out(gaps, values[-1] - values[1:], n_below[::-1] >= enough)
+        # Among several small clusters no side is narrow, but all the narrower gaps together are.
+        rising = np.sort(gaps, axis=0)
+        wide = _stand_out(rising, rising.cumsum(0) - rising, (rising > 0).cumsum(0) > enough)
+        among = gaps >= rising.min(axis=0, where=wide, initial=np.inf)
+        cuts, features = np.nonzero(below | above | among)
         if len(cuts):
             even = np.abs(2 * cuts - len(part)).argmin()
             low = points[part, features[even]] <= values[cuts[even], features[even]]
             waiting += [part[low], part[~low]]
         else:
             yield part
+
+
+def _stand_out(gaps: np.ndarray, widths: np.ndarray, enough: np.ndarray) -> np.ndarray:
+    """A few points have no width to go by, and those of one value may be mere rounding."""
+    return enough & (widths > 0) & (gaps > _GAP * widths)
 
 
 @kernel

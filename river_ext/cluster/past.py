@@ -157,10 +157,11 @@ class Past(NamedTuple):
     def _leeway(self) -> np.ndarray:
         """The drift. Until that is known, modes may move as far as the points are spread.
 
-        But if the latest window still had them all, that spread is how far apart they stay.
+        But if the latest windows still had them all, that spread is how far apart they stay.
         """
         modes, prior = self.modes, self.modes.overall_spread()
-        latest = self._widened(modes.select(modes.seen == modes.seen.max()))
+        lately = min(self.n_windows // 3, _YOUNG_WINDOWS)  # A small window may lack one by chance.
+        latest = self._widened(modes.select(modes.seen >= modes.seen.max() - lately))
         if not self.is_young and latest.covers(modes.centers).all():
             prior = np.minimum(prior, _FIRST_DRIFT * modes.inner_spread())
         return np.maximum(self.drift, _DRIFT_FADE ** (self.n_windows - 1) * prior)

@@ -63,11 +63,12 @@ class Strays(NamedTuple):
         It takes only a short run of rows to see a `known` group again.
         """
         sightings, left = [], np.ones(len(self.points), bool)
-        for members in _groups(self.points, floor) if now in self.windows[-1:] else ():
-            sighting = self.select(members)._as_sighting(usual, floor, now)
-            if sighting is not None:
-                sightings.append(sighting)
-                left[members] = False
+        for group in _groups(self.points, floor) if now in self.windows[-1:] else ():
+            if self.select(group)._as_sighting(usual, floor, now):  # Most are noise.
+                for part in split_at_gaps(self.points[group], GROUP):
+                    if sighting := self.select(group[part])._as_sighting(usual, floor, now):
+                        sightings.append(sighting)
+                        left[group[part]] = False
         if len(known.seen):
             labels, gaps = closest(self.points, known.centers, np.maximum(known.spreads, floor))
             back = left & (self.windows == now) & (gaps <= reach(len(floor)))
@@ -110,5 +111,5 @@ def _groups(points: np.ndarray, floor: np.ndarray) -> Iterator[np.ndarray]:
             members = core | (closest(rest, mode.centers, np.maximum(mode.spreads, 1))[1] <= end)
             if members.sum() == count:
                 break
-        yield from (left[members][part] for part in split_at_gaps(rest[members], GROUP))
+        yield left[members]
         left = left[~members]

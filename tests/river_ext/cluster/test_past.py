@@ -116,6 +116,14 @@ def test_rows_that_move_within_each_features_range_are_flagged(k, n_features, fi
     assert_flags(flags(*columns, k=k), moved)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_rows_that_move_are_flagged_in_windows_of_two_dozen(seed):
+    rng, window = np.random.default_rng(seed), np.arange(12 * 24) // 24
+    moved = (window >= 10) & (rng.random(len(window)) < 0.25)
+    centers = np.where(moved, [[35], [15]], 40 * rng.integers(2, size=len(window)))
+    assert flags(*rng.normal(centers), width=24, k=3)[moved].all()
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("n_features", [1, 4])
 def test_drift_does_not_excuse_a_held_zero(n_features, seed):
