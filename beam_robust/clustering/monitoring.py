@@ -81,6 +81,9 @@ class Watch:
         new = slots.flagged["slot"] == NEW_CLUSTER
         others = slots._replace(flagged=slots.flagged[~new])
         told = self._tracker.add_many(*self._observations(others, result.adopted))
+        for at, each in enumerate(told):  # The tracker hears of a slot only at its end.
+            if each.kind == Kind.SILENCE:
+                told[at] = each._replace(end=min(each.end, slots.next_row(each.start)))
         told += self._newcomer.take(slots.flagged[new], result.key, self._features)
         # A verdict rests on all of its window, so no alert is earlier than the window's last row.
         return self._news(self._dated(told, int(slots.latest.max()) / 1e6))
@@ -124,7 +127,17 @@ class Watch:
             seen["reason"][at[-1:]] = REASONS[Reason.LEVEL_SHIFT]
         self._blamed = float(values[-1])
         names = dict(zip(at.tolist(), flagged["feature"].tolist(), strict=True))
-        return seen, [self._features[names[i]] if i in names else None for i in range(len(seen))]
+        blamed = [self._features[names[i]] if i in names else None for i in range(len(seen))]
+
+        # A silence would begin at a slot's last row, so a sound one before a pause is told of too.
+        latest = slots.latest[occupied] / 1e6
+        ends = np.flatnonzero((latest > seen["time"]) & ~np.isin(occupied + 1, occupied))
+        sound = np.zeros(len(ends), OBSERVATION)
+        sound["time"], sound["reason"] = latest[ends], REASONS[Reason.RECOVERED]
+        sound["actual"] = sound["expected"] = math.nan
+        for end in ends[::-1]:
+            blamed.insert(end + 1, None)
+        return np.insert(seen, ends + 1, sound), blamed
 
     def _dated(self, told: list[Incident], earliest: float) -> list[Incident]:
         dated = []

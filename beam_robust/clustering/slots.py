@@ -1,13 +1,13 @@
 """Where in a window's time the flagged rows are, in a bounded size that workers can merge."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 SLOTS = 64
 NEW_CLUSTER = SLOTS  # In place of a slot, for the rows of one. They are one incident however rare.
-_NO_ROW = np.iinfo(np.int64).min
+_NO_ROW, _NO_FIRST_ROW = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
 FLAGGED = np.dtype(
     [
@@ -24,10 +24,12 @@ class Slots(NamedTuple):
         latest: The time of the last row in each slot.
         flagged: A record for each slot with flagged rows: their number, first and last time, the
             worst one's score, feature, value and usual value, and the range of the blamed values.
+        earliest: The time of the first row in each slot. 0.2.0 stored none.
     """
 
     latest: np.ndarray
     flagged: np.ndarray
+    earliest: Any = _NO_FIRST_ROW
 
     @classmethod
     def of(cls, span: tuple[int, int] | None, times: np.ndarray, flagged: np.ndarray) -> "Slots":
@@ -41,15 +43,21 @@ class Slots(NamedTuple):
             return (at - start) // -((start - end) // SLOTS) if span else np.zeros_like(at)
 
         times, flagged = times[times >= start], flagged[flagged["first"] >= start]
-        latest = np.full(SLOTS, _NO_ROW)
-        np.maximum.at(latest, slot(times), times)
+        latest, earliest, at = np.full(SLOTS, _NO_ROW), np.full(SLOTS, _NO_FIRST_ROW), slot(times)
+        np.maximum.at(latest, at, times)
+        np.minimum.at(earliest, at, times)
         flagged["slot"] = np.maximum(flagged["slot"], slot(flagged["first"]))
-        return cls(latest, by_slot(flagged))
+        return cls(latest, by_slot(flagged), earliest)
 
     @classmethod
     def merge(cls, parts: Sequence["Slots"]) -> "Slots":
-        latest, flagged = zip(*parts, strict=True)
-        return cls(np.max(latest, axis=0), by_slot(np.concatenate(flagged)))
+        latest, flagged, earliest = zip(*parts, strict=True)
+        return cls(np.max(latest, axis=0), by_slot(np.concatenate(flagged)), np.min(earliest, 0))
+
+    def next_row(self, seconds: float) -> float:
+        """When the first slot that begins after this time does, in seconds."""
+        starts = np.atleast_1d(self.earliest) / 1e6
+        return float(starts.min(where=starts > seconds, initial=np.inf))
 
     def occupied(self) -> np.ndarray:
         """The slots that have rows."""

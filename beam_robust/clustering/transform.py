@@ -155,8 +155,8 @@ class ClusterWithOutliers(ClusterWindows):
         window: A `WindowFn`, or a `beam.WindowInto` with its trigger and allowed lateness. The
             default is the input's windowing.
         past: With `n_outliers="auto"`, judge each window by a bounded summary of the earlier ones
-            as well as by itself. A fault that fills a window is then flagged, and a small mode that
-            recurs is not. False judges each window alone.
+            as well as by itself. A fault that fills a window is then flagged, and a job that keeps
+            a schedule is not. False judges each window alone.
         monitor: Whether to put out `incidents`. By default, if `past` is true.
         sensitivity: From 0.1 to 10. Above 1 makes alerts more frequent, and below 1 rarer.
 

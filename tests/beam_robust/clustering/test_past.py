@@ -140,7 +140,9 @@ def test_a_new_cluster_is_one_incident_in_any_order_and_on_a_stream(summary_size
     found = cluster(rows, MINUTES, n_clusters=4, summary_size=summary_size)
     assert [row["row"] for row in found.outliers] == rows[543:1020:4]
     assert [len(window["new_ids"]) for window in found.centers[1:]] == [0] * 8 + [1] + [0] * 11
-    assert told(found, "kind", "start", "end", "rows", "alert_at", "open") == [
+    first, *updates, last = told(found, "kind", "start", "end", "rows", "alert_at", "open")
+    assert len(updates) == len(found.open_alerts)  # As it grows. They page nobody.
+    assert [first, last] == [
         ("new cluster", 543, 599, 15, 599, True),
         ("new cluster", 543, 1019, 120, 599, False),
     ]
@@ -167,6 +169,14 @@ def test_empty_windows_give_no_record_count_for_nothing_and_are_a_silence():
     found = cluster(minutes(31, faulty=(5, 6, 30), skipped=range(7, 30)), MINUTES)
     assert counts(found) == [0] * 5 + [60] * 3
     assert ("silence", 419, 1800, False) in told(found, "kind", "start", "end", "open")
+
+
+@pytest.mark.parametrize("summary_size", [None, 1000])
+def test_a_silence_lasts_from_row_to_row_however_wide_the_slots(summary_size):
+    rows = readings([*range(1288), *range(1803, 2560)], glitches={1283})
+    found = cluster(rows, FixedWindows(640), summary_size=summary_size, batch_size=101)
+    closed = [each for each in told(found, "kind", "start", "end", "open") if not each[-1]]
+    assert closed == [("spike", 1283, 1283, False), ("silence", 1287, 1803, False)]
 
 
 def test_a_key_that_stops_is_silent_by_the_latest_time_of_any_key():
