@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import river_ext
+from river_ext.monitor.monitor import from_entry
 from tests.beam_robust.cli.command import (
     CLUSTER,
     LEARN,
@@ -44,14 +45,17 @@ def test_two_runs_predict_as_one(file_format, line):
 
 
 def test_a_key_with_no_new_rows_keeps_its_model(rows):
-    def models(outputs):  # Without their monitors, whose clock moves on.
-        snapshots = {model["key"]: json.loads(model["snapshot"]) for model in outputs["models"]}
-        return {key: snapshot | {"monitor": None} for key, snapshot in snapshots.items()}
+    def models(outputs):
+        return {model["key"]: json.loads(model["snapshot"]) for model in outputs["models"]}
 
     save(rows[:300])
     before = models(run(LEARN))
     save([row for row in rows[300:] if row["turbine"] == "7"])
     after = models(run(f"{LEARN} --resume out"))
+    for key in set(TURBINES) - {"7"}:  # Its monitor has only seen the time pass.
+        old, new = (from_entry(each[key].pop("monitor"))[0] for each in (before, after))
+        old.advance(new.clock)
+        assert old.to_bytes() == new.to_bytes()
     assert [before[key] == after[key] for key in TURBINES] == [True, False, True]
 
 

@@ -145,7 +145,7 @@ def test_state_does_not_grow_with_the_rows_seen():
         key.advance(start + 1000)
         sizes.append(key.stored_bytes())
     assert len(key.out["predictions"]) == 20_000
-    assert max(sizes[10:]) < 1.1 * max(sizes[:8])  # By then the monitor's records are full.
+    assert max(sizes[10:]) < 1.1 * max(sizes[:3])
 
 
 def test_a_row_that_only_waits_reads_nothing_but_the_head():
