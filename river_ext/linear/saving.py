@@ -41,7 +41,7 @@ def restored(version: int, description: Mapping[str, Any], state: bytes) -> Any:
     model = loading.class_named(description["model"])(**given)
     options, capped = model._learner.options, description["capped"]
     keys = [(from_json(name), category) for name, category in description["features"]]
-    if version == storage.VERSION:
+    if version > 1:
         model._learner = driver.restore(version, options._asdict(), keys, capped, state)
     else:
         model._learner = migration.from_version_1(options, keys, capped, state)

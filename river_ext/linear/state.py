@@ -76,7 +76,7 @@ COLUMN = record(
 SHAPE = record(
     count="i8",  # knots in use
     skill="f8",  # the log-likelihood gained over no profile
-    # 0.2.0 stored `visited` and `ahead` in four bytes, so the field after each reads as 0.
+    # Version 2 has `visited` and `ahead` in four bytes, so the field after each reads as 0.
     visited="u2",  # the knot nearest to the latest row
     owed="u2",  # the sound rows that this visit of a season's knot is short of a whole one
     ahead="u2",  # a season's knot after the latest row

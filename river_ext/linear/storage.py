@@ -18,7 +18,7 @@ from river_ext.filters.judging import WARM_UP
 from river_ext.linear.layout import Memory
 from river_ext.linear.state import TARGET, Fit
 
-VERSION = 2
+VERSION = 3  # Version 2 is read as it is: the fields that it lacks were bytes that it left zero.
 _MOST_ROWS = 2**62  # Counting on from here cannot overflow.
 # The stored bytes of a header, which are its length, weight and clock, and those of a cell.
 _HEADER, _SLOT, _VALUE = slice(24), slice(4), slice(8, 16)

@@ -48,16 +48,17 @@ MODELS |= {
 }
 
 
-def copy_odds(reference, model):
+def copy_odds(reference, model, version):
     """0.2.0 took a fault of days for a change of the season, so its knots have other odds."""
-    if getattr(model, "seasons", None):
+    if version == 2 and getattr(model, "seasons", None):
         for fit, own in zip(*(m._learner.memory.fits for m in (reference, model)), strict=True):
             own.knots["odds"] = fit.knots["odds"]
             own.shapes[["owed", "swept"]] = fit.shapes[["owed", "swept"]]
 
 
-def assert_alike(name, found, expected):
-    """The golden classifiers began from a wider prior, and the seasons learned by other odds."""
+def assert_alike(name, found, expected, version):
+    """In version 2, classifiers began from a wider prior, and seasons learned by other odds."""
+    name = name if version == 2 else None
     assert [each[1::2] for each in found] == [each[1::2] for each in expected]
     found, expected = (np.array([each.prediction for each in v]) for v in (found, expected))
     if name in ("labels", "seasonal_labels", "in_a_contest"):
@@ -146,17 +147,17 @@ def opened(version, name):
         yield model
 
 
+@pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize("name", MODELS)
-def test_golden_snapshots_open_whole(name):
+def test_golden_snapshots_open_whole(name, version):
     unbroken, rest = trained(name)
-    for model in opened(storage.VERSION, name):
+    for model in opened(version, name):
         # What only learning reads, such as the filter and the parked model, must be there too.
-        assert model.to_bytes() == base64.b64decode(golden_file(2)[name]["bytes"])
+        assert model.to_bytes()[1:] == base64.b64decode(golden_file(version)[name]["bytes"])[1:]
         reference = copy.deepcopy(unbroken)
-        copy_odds(reference, model)
-        assert_alike(
-            name, *([each.observe_one(*row) for row in rest] for each in (model, reference))
-        )
+        copy_odds(reference, model, version)
+        verdicts = ([each.observe_one(*row) for row in rest] for each in (model, reference))
+        assert_alike(name, *verdicts, version)
 
 
 @pytest.mark.parametrize("name", IN_VERSION_1)
@@ -253,7 +254,7 @@ def with_state(snapshot, state):
 
 
 @pytest.mark.parametrize("name", ["warming", "settled", "parked"])
-@pytest.mark.parametrize("version", [1, storage.VERSION])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_row_count_that_would_overflow_is_refused(version, name):
     golden = golden_file(version)[name]
     state = state_of(golden["snapshot"])
@@ -263,7 +264,7 @@ def test_a_row_count_that_would_overflow_is_refused(version, name):
         from_dict(with_state(golden["snapshot"], state))
 
 
-SAVED = [(1, name) for name in IN_VERSION_1] + [(storage.VERSION, name) for name in MODELS]
+SAVED = [(1, name) for name in IN_VERSION_1] + [(v, name) for v in (2, 3) for name in MODELS]
 TIMED = {binary: list(timed_stream(binary))[250:] for binary in (False, True)}
 
 
