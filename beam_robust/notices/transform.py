@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
-from apache_beam.metrics import Metrics
 from apache_beam.typehints.decorators import IOTypeHints
 from apache_beam.utils.timestamp import Timestamp
 
@@ -28,7 +27,7 @@ from ..keyed.layout import Layout
 from ..keyed.machine import END_OF_INPUT, NEVER, Machine, Step
 from ..keyed.packing import seed
 from ..keyed.table import Table
-from ..rows import fields_of
+from ..rows import EVENT_TIME, fields_of
 from ..runners import prevent_lost_rows
 from ..windows import unwindowed
 
@@ -117,7 +116,8 @@ class ToNotices(beam.PTransform):
             raise TypeError("ToNotices takes (result.incidents, result.open_alerts), of a monitor")
         prevent_lost_rows(sources[0].pipeline)
         parcels = [
-            unwindowed(each, str(place)) | f"Pack{place}" >> beam.FlatMap(_parcels, self._sentences)
+            unwindowed(each, str(place))
+            | f"Pack{place}" >> beam.ParDo(PackAlertsFn(self._sentences))
             for place, each in enumerate(sources)
         ]
         layout, seeds = Layout(False, 1).suited(*sources), []
@@ -196,23 +196,46 @@ def _tell(notices: list[Notice], step: Step) -> None:
     step.emit(None, [(each, each.at.micros) for each in dated])
 
 
-def _parcels(element: Any, sentences: Sentences) -> Iterator[tuple[str, bytes]]:
-    """The sentences are made here, where many workers share the work."""
-    is_batch = isinstance(element, pa.RecordBatch)
-    names = element.schema.names if is_batch else fields_of(element)
-    if lacking := [name for name in Incident._fields if name not in names]:
-        raise ValueError(f"ToNotices takes incidents, and this has no {lacking}")
-    found = element.filter(element["alert_at"].is_valid()).to_pylist() if is_batch else [element]
-    alerts = [
-        Alert.of(each, sentences, _seconds)
-        for each in map(fields_of, found)
-        if each["alert_at"] is not None
+class PackAlertsFn(beam.DoFn):
+    """A bundle's alerts to parcels. The sentences are made here, where workers share the work."""
+
+    def __init__(self, sentences: Sentences) -> None:
+        self._sentences = sentences
+
+    def start_bundle(self) -> None:
+        self._alerts: list[Alert] = []
+        self._stamp = NEVER
+
+    def process(self, element: Any, stamp: Any = beam.DoFn.TimestampParam) -> None:
+        is_batch = isinstance(element, pa.RecordBatch)
+        names = element.schema.names if is_batch else fields_of(element)
+        if lacking := [name for name in Incident._fields if name not in names]:
+            raise ValueError(f"ToNotices takes incidents, and this has no {lacking}")
+        for each in _records(element) if is_batch else [fields_of(element)]:
+            if each["alert_at"] is not None:
+                self._alerts.append(Alert.of(each, self._sentences, _seconds))
+                self._stamp = min(self._stamp, stamp.micros)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        alerts, step = self._alerts, Step(self._stamp)
+        if alerts:
+            step.counts["records"] = len(alerts)
+            due = np.array([round(1e6 * each.time) for each in alerts])
+            parcels = block_parcels(RowBlock("", due, list(map(tuple, alerts))))
+            step.emit(None, [(("0", parcel), step.now) for _, parcel in parcels])
+        return step.outputs(NAMESPACE)
+
+
+def _records(batch: pa.RecordBatch) -> Iterator[dict[str, Any]]:
+    """With times in seconds, since making a datetime costs more than all the rest."""
+    columns = [
+        [None if time is None else time / 1e6 for time in each.view(pa.int64()).to_pylist()]
+        if each.type == EVENT_TIME
+        else each.to_pylist()
+        for each in batch.columns
     ]
-    if alerts:
-        Metrics.counter(NAMESPACE, "records").inc(len(alerts))
-        stamps = np.array([round(1e6 * each.time) for each in alerts])
-        block = RowBlock("", stamps, list(map(tuple, alerts)))
-        yield from (("0", parcel) for _, parcel in block_parcels(block))
+    names = batch.schema.names
+    return (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
 
 
 def _seconds(time: Any) -> float:

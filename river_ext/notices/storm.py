@@ -45,6 +45,8 @@ class Storm:
     ended: bool = False
 
     def __post_init__(self) -> None:
+        # What took long to notice is noticed at different times, so it may take as long again.
+        self.overdue = self.first.time + (self.first.time - self.first.start)
         self.keys = Counter(str(each.key) for each in self.weighed.values())
         self.open = {each.id for each in self.latest.values() if each.open}
 
@@ -53,8 +55,8 @@ class Storm:
         return len(self.keys) >= WIDER * self.told_keys
 
     def full_at(self, together: float) -> float:
-        """From then on no alert joins. What took long to notice is noticed at different times."""
-        return self.first.time + max(self._spread(together), self.first.time - self.first.start)
+        """From then on no alert joins."""
+        return max(self.first.time + self._spread(together), self.overdue)
 
     def takes(self, alert: Alert, together: float) -> bool:
         first = self.first

@@ -10,7 +10,7 @@ from river_ext._options import number
 from river_ext.linear.times import DAY, WEEK
 from river_ext.monitor.incident import Kind, grade
 from river_ext.notices.records import Alert, Notice, plain
-from river_ext.notices.storm import Storm
+from river_ext.notices.storm import WIDEST, Storm
 
 BUDGET, TOGETHER = 3.0, 300.0
 VERSION = 3
@@ -89,7 +89,9 @@ class Triage:
         return storm
 
     def _join(self, alert: Alert, left: str) -> Storm:
-        takers = (each for each in reversed(self._storms) if each.takes(alert, self._together))
+        since = alert.time - WIDEST * self._together  # Most are long full, which is quick to see.
+        young = [each for each in reversed(self._storms) if each.overdue > since]
+        takers = (each for each in young if each.takes(alert, self._together))
         if (storm := next(takers, None)) is None:
             name = hashlib.blake2b((left + alert.id).encode(), digest_size=8).hexdigest()
             storm = Storm(f"ntc-{name}", alert, alert, weighed_at=alert.time)

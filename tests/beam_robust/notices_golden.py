@@ -9,7 +9,7 @@ from apache_beam.utils.timestamp import Timestamp
 
 from beam_robust import ToNotices
 from beam_robust.keyed.stream import ShardFn
-from beam_robust.notices.transform import _parcels
+from beam_robust.notices.transform import PackAlertsFn
 from river_ext import Notices
 from river_ext.notices.triage import VERSION
 from tests.beam_robust.fleet.golden import FOLDER, stored
@@ -31,8 +31,10 @@ def weigher():
 def send(worker, records):
     for time, record in sorted(records, key=lambda each: each[0]):
         worker.advance(time)
-        for element in _parcels(record, WEIGH._sentences):
-            worker.deliver(element, Timestamp(time))
+        (pack := PackAlertsFn(WEIGH._sentences)).start_bundle()
+        pack.process(record, Timestamp(time))
+        for each in pack.finish_bundle():
+            worker.deliver(each.value, each.timestamp)
 
 
 def main():
