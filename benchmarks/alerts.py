@@ -1,4 +1,4 @@
-"""Alerts on the Numenta Anomaly Benchmark, and what monitoring costs.
+"""Alerts on the Numenta Anomaly Benchmark and on healthy keys, and what monitoring costs.
 
     python -m benchmarks.alerts [NAB.parquet]
 
@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from apache_beam.ml.anomaly.detectors.zscore import ZScore
 from river import anomaly, preprocessing
+from scipy import signal
 
 from beam_robust import LearnPerKey
 from beam_robust.fleet.models import Keyed
@@ -24,8 +25,10 @@ from benchmarks import fleet
 from river_ext import Monitor, RobustForecaster, RobustLinearRegression
 
 SENSITIVITIES = (0.5, 1.0, 2.0)
+SETTINGS = "Sensitivity " + " | ".join(f"{s:g}" for s in SENSITIVITIES)
 FALSE_ALARM = 0.11
-KEYS, ROWS = 50, 5000
+KEYS, DAYS, FIRST_DAYS = 50, 365, 60
+HOURS = np.arange(24 * DAYS)
 
 
 class Series(NamedTuple):
@@ -109,25 +112,50 @@ def print_scores(data: list[Series]) -> None:
     }
     alarms["river's `HalfSpaceTrees`"] = best_alarms(data, half_space_trees)
     alarms["Beam's `ZScore`"] = best_alarms(data, z_score)
-    print("| | All | Series that chose the settings | The others |\n|---|--:|--:|--:|")
+    print("| | Score |\n|---|--:|")
     for name, rows in alarms.items():
-        pairs = list(zip(data, rows, strict=True))
-        chosen = [pair for index, pair in enumerate(pairs) if index % 3 != 1]
-        print(f"| {name} |", *(f"{nab_score(part):.1f} |" for part in (pairs, chosen, pairs[1::3])))
+        print(f"| {name} | {nab_score(zip(data, rows, strict=True)):.1f} |")
 
 
 def print_healthy_keys() -> None:
-    rng, rows = np.random.default_rng(0), np.arange(ROWS)
-    day = 10 * np.sin(2 * np.pi * rows / 288) * (np.arange(KEYS) % 2)[:, None]
-    noises = {
-        "Gaussian": rng.normal(size=(KEYS, ROWS)),
-        "Heavy tails (Student's t, 3 degrees)": rng.standard_t(3, (KEYS, ROWS)),
+    """Each key has a year of hourly rows."""
+    rng, shape = np.random.default_rng(0), (KEYS, len(HOURS))
+    day, noise = np.sin(2 * np.pi * HOURS / 24), rng.normal(size=shape)
+    keys = {
+        "Gaussian noise on a daily swing": 10 * day + noise,
+        "A level that wanders (autocorrelation 0.95)": signal.lfilter([1], [1, -0.95], noise),
+        "Small counts (Poisson, mean 0.3)": rng.poisson(0.3 + 0.25 * day, shape),
+        "Heavy tails (Student's t, 3 degrees)": rng.standard_t(3, shape),
     }
-    print(f"\n| Alerts for a healthy key in {ROWS:,} rows |", *(f"{s:g} |" for s in SENSITIVITIES))
-    print("|---|" + "--:|" * len(SENSITIVITIES))
-    for name, noise in noises.items():
-        counts = (sum(len(monitor(300.0 * rows, y, s)) for y in day + noise) for s in SENSITIVITIES)
-        print(f"| {name} |", *(f"{count / KEYS:.2f} |" for count in counts))
+    print(f"\n| Alerts in a year | {SETTINGS} | 1,000 keys: a day at first | Later |")
+    print("|---|" + "--:|" * (len(SENSITIVITIES) + 2))
+    for name, values in keys.items():
+        days = {
+            s: np.concatenate([monitor(3600.0 * HOURS, y, s) for y in values]) / 24
+            for s in SENSITIVITIES
+        }
+        daily = np.histogram(days[1], [0, FIRST_DAYS, DAYS])[0] / [FIRST_DAYS, DAYS - FIRST_DAYS]
+        cells = [len(each) / KEYS for each in days.values()] + list(daily * 1000 / KEYS)
+        print(f"| {name} |", *(f"{cell:.1f} |" for cell in cells))
+
+
+def print_faults() -> None:
+    """Each comes in the key's 100th day, on the first kind of healthy key."""
+    onset, hours = 2400, HOURS[:2500]
+    noise, since = np.random.default_rng(1).normal(size=(KEYS, len(hours))), hours >= onset
+    faults = {
+        "One row, 12 deviations out": 12 * (hours == onset),
+        "A shift of 2 deviations": 2 * since,
+        "A shift of 4 deviations": 4 * since,
+        "Noise that doubles": noise * since,
+    }
+    print(f"\n| Told within 100 rows | {SETTINGS} |\n|---|" + "--:|" * len(SENSITIVITIES))
+    for name, fault in faults.items():
+        values = 10 * np.sin(2 * np.pi * hours / 24) + noise + fault
+        told = (
+            [(monitor(3600.0 * hours, y, s) >= onset).any() for y in values] for s in SENSITIVITIES
+        )
+        print(f"| {name} |", *(f"{np.mean(each):.0%} |" for each in told))
 
 
 def learn(pipeline: beam.Pipeline, load: fleet.Load, columnar: bool, monitored: bool) -> Any:
@@ -167,4 +195,5 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         print_scores(read(sys.argv[1]))
     print_healthy_keys()
+    print_faults()
     print_costs()

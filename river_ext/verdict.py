@@ -79,8 +79,8 @@ class Verdicts:
 
     `verdicts.status` and `verdicts["status"]` are a column, `verdicts[3]` is one row's verdict,
     and `pandas.DataFrame(dict(verdicts))` is a table. `lower` and `upper` are columns too, if the
-    intervals were asked for. `wandering` is for a monitor: the rows at which a forecaster's series
-    has no usual level.
+    intervals were asked for. Two are for a monitor: `wandering`, the rows at which a forecaster's
+    series has no usual level, and `baseline`, what each score was measured from.
 
     Verdicts on channels have two more columns: `channels`, and the value of `feature` as `target`.
     Their `expected` is a matrix like the input, if it was asked for.
@@ -97,9 +97,10 @@ class Verdicts:
     target: np.ndarray | None = None
     channels: np.ndarray | None = None
     expected: np.ndarray | None = None
+    baseline: np.ndarray | None = None
 
     @classmethod
-    def of(cls, found: np.ndarray, wandering: np.ndarray | None = None) -> Self:
+    def of(cls, found: np.ndarray, **columns: np.ndarray) -> Self:
         """From a kernel's records, with no feature blamed yet."""
         statuses, reasons, features = np.empty((3, len(found)), object)
         statuses.fill(Status.LEARNED)  # Most are, and this is far quicker than looking each up.
@@ -108,9 +109,7 @@ class Verdicts:
             STATUSES[found["status"][rows]],
             REASONS[found["reason"][rows]],
         )
-        return cls(
-            found["prediction"], statuses, found["score"], reasons, features, None, None, wandering
-        )
+        return cls(found["prediction"], statuses, found["score"], reasons, features, **columns)
 
     @classmethod
     def _from_rows(cls, verdicts: Iterable[Verdict]) -> Self:

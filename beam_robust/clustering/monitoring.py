@@ -58,7 +58,7 @@ class Watch:
             self._blamed = math.nan if plain["blamed"] is None else float(plain["blamed"])
             self._alerted = {name: float(time) for name, time in plain["alerted"]}
         self._tracker.sensitivity = settings.sensitivity
-        self._tracker.updates = True  # type: ignore[attr-defined]
+        self._tracker.updates = True
 
     def to_plain(self) -> dict[str, Any]:
         return {

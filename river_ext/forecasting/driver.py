@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from river_ext.filters.judging import INVALID, LARGEST, VERDICT
+from river_ext.filters.judging import INVALID, LARGEST
 from river_ext.forecasting import kernels, memory
-from river_ext.forecasting.state import State
+from river_ext.forecasting.state import VERDICT, State
 from river_ext.linear import times
 from river_ext.linear.encoding import numbers
 from river_ext.linear.features import BadRowError, as_number, out_of_range
@@ -47,6 +47,11 @@ def observe_one(model: Series, y: Any, t: Any, learn: bool) -> np.ndarray:
     return row.found
 
 
+def last_baseline() -> float:
+    """Of this thread's latest `observe_one`."""
+    return _ONE_ROW.found["baseline"].item()
+
+
 def observe_many(
     models: Sequence[Series], stops: Sequence[int], y: np.ndarray, t: np.ndarray, learn: bool
 ) -> tuple[Verdicts, np.ndarray]:
@@ -58,7 +63,7 @@ def observe_many(
         clock = np.concatenate([times.on_clocks(time[i:j], each.timezone) for each, i, j in runs])
     addresses, found = np.array([each._state.address for each in models]), np.zeros(len(y), VERDICT)
     _run(models, addresses, np.array(stops), numbers(y), time, clock, found, learn)
-    verdicts = Verdicts.of(found, found["wandering"])
+    verdicts = Verdicts.of(found, wandering=found["wandering"], baseline=found["baseline"])
     for index in np.flatnonzero(found["status"] == INVALID).tolist():
         verdicts.reason[index] = problem(y[index], t[index])
     return verdicts, found

@@ -82,7 +82,7 @@ class RobustForecaster(envelope.Stored, Forecaster):
     def observe_one(self, y: Any, t: Any = None) -> Verdict:
         """Predict, judge, then learn. A bad row raises nothing: its status is `invalid`."""
         try:
-            prediction, score, _, _, _, status, reason, _ = driver.observe_one(
+            prediction, score, _, _, _, status, reason, _, _ = driver.observe_one(
                 self, y, t, True
             ).item()
         except BadRowError as error:
@@ -166,6 +166,11 @@ class RobustForecaster(envelope.Stored, Forecaster):
     def last_time(self) -> float:
         """That of the latest value that it was shown, in Unix seconds."""
         return self._state.history["time"].item()
+
+    @property
+    def _last_baseline(self) -> float:
+        """For a monitor, straight after `observe_one`: what the row's score was measured from."""
+        return driver.last_baseline()
 
     @property
     def wandering(self) -> bool:

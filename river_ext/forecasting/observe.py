@@ -124,6 +124,8 @@ def _judge_and_learn(state: State, row: Record, y: float, learn: bool, verdict: 
     history, run = state.history, state.run
     value = row.vote + past.turn(state, y - row.vote) if abs(y) <= state.settings.circular else y
     score, row.repeated = _score(state, row, value), judging.is_repeat(history, y)
+    if abs(row.deviation) / row.far >= min(score, 1.0) and not state.settings.circular:
+        verdict.baseline = max(value - row.deviation, verdict.floor)
     row.wild = (score > 1 or row.eventful) and baseline.is_wild(state, y)
     reset = score > 1 and _is_reset(state, row, value)
     returning = run.parked_for > 0 and baseline.is_back(state, row, value, score)
@@ -208,7 +210,7 @@ def observe(
     # A missing value with no time still takes its turn.
     ticks, learn = learn and not dated, learn and not math.isnan(y)
     verdict.status, verdict.reason, verdict.score = UNLABELLED, NO_REASON, 0.0
-    verdict.floor, verdict.wandering = -math.inf, history.wandering
+    verdict.floor, verdict.wandering, verdict.baseline = -math.inf, history.wandering, math.nan
     if history.rows < WARM_UP:
         warm_up.predict(state, row, y, learn, verdict)
     else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from river_ext._arrays import Arrays
 from river_ext._numba import LANES, opener
+from river_ext.filters import judging
 from river_ext.filters.judging import REPEATS, WARM_UP, Record, record
 from river_ext.forecasting import tuning
 
@@ -21,6 +22,10 @@ STEPS, EXCURSIONS, JUMPS = range(3)  # The top-k filters.
 HOURS = 24
 AFRESH = -1  # In place of a slot to make room for: the model is to begin again.
 
+# With the baseline, if it is that which the row is far from, and otherwise NaN.
+VERDICT = record(
+    **{name: judging.VERDICT[name] for name in judging.VERDICT.names or ()}, baseline="f8"
+)
 SETTINGS = record(confidence="f8", normal_quantile="f8", circular="f8", k="i8", window="i8")
 HISTORY = record(
     rows="i8",  # labelled rows seen

@@ -1,41 +1,46 @@
-"""When trouble is worse than what the key usually does, and has not just been reported."""
+"""An alarm makes its incident an alert, unless a like one has only just been told."""
+
+import math
+
+import numpy as np
 
 from river_ext._numba import part
-from river_ext.monitor import records, signals, tuning
-from river_ext.monitor.state import BRIEF, LASTING, VALUES, Record
+from river_ext.filters.judging import BURST_ROWS
+from river_ext.monitor import incidents, tuning
+from river_ext.monitor.state import BRIEF, Record
 
 
 @part(inline=True)
-def has_rested(state: Record) -> bool:
-    return state.count - state.alarmed > state.quiet
+def is_over(state: Record, alarm: Record) -> bool:
+    """Whether the key has been quiet for long enough since then."""
+    rows = state.count - alarm.count
+    return rows > state.quiet or (rows > state.calm and state.now - alarm.time > tuning.DAY / 2)
 
 
 @part
-def is_news(state: Record, excess: float) -> bool:
-    """Note a broken record. It is news after a quiet spell, or if it is far past those before."""
-    if has_rested(state):
-        state.alarm = 0.0
-    news = excess > tuning.ESCALATION * state.alarm
-    state.alarmed, state.alarm = state.count, max(state.alarm, min(excess, 1e6))
-    return news
+def note(state: Record, excess: float, rows: int) -> None:
+    """Hold off the alarms that follow, unless they are far worse than this."""
+    alarm = state.alarm
+    if is_over(state, alarm):
+        alarm.excess, alarm.rows = 0.0, BURST_ROWS
+    alarm.excess, alarm.rows = max(alarm.excess, excess), max(alarm.rows, rows)
+    alarm.count, alarm.time = state.count, state.now
 
 
 @part
-def outdoes_shift(state: Record, score: float) -> bool:
-    """To a model that has adopted a shift, the way back looks as bad as the way there did."""
-    shift = state.troubles[LASTING]
-    return not (shift.number and shift.adopted) or score > tuning.WORSE * shift.peak
+def sound(state: Record, excess: float) -> None:
+    """For the brief incident, which is so many times past a limit."""
+    brief = state.incidents[BRIEF]
+    brief.alarmed, brief.excess = True, max(brief.excess, excess)
+    note(state, excess, brief.rows)
 
 
 @part
-def is_too_much(state: Record, held: bool, rested: bool) -> bool:
-    """Whether the brief incident is held for longer, or weighs more, than the key is used to."""
-    if held and state.held * state.sensitivity > tuning.LONGER * records.record(state.repeats):
-        return True
-    least, lasting = tuning.LEAST_WEIGHT, state.troubles[LASTING]
-    if state.watched >= VALUES:
-        least = min(least * signals.leniency(state), tuning.HEAVIEST_ROW / 2)
-    if lasting.number:  # The way back again.
-        least = max(least, lasting.weight)
-    heaviest = max(least, tuning.WORSE * records.record(state.weights))
-    return rested and state.troubles[BRIEF].weight * state.sensitivity > heaviest
+def tell(state: Record, told: np.ndarray) -> None:
+    """Alert if the brief incident has outlasted the hold-off, or is far worse than its cause."""
+    brief, earlier = state.incidents[BRIEF], state.earlier
+    worse = (
+        brief.excess > tuning.GROSS * earlier.excess or brief.flagged > tuning.GROSS * earlier.rows
+    )
+    if brief.alarmed and math.isnan(brief.alert_at) and (worse or is_over(state, earlier)):
+        incidents.alert(state, brief, state.now, told)

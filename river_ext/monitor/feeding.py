@@ -19,7 +19,7 @@ _NO_READING = (Status.UNLABELLED, Status.INVALID)
 
 
 def what_to_watch(model: Any, has_features: bool) -> int:
-    """A record output in a record wind is no news, and labels have no records."""
+    """A record output in a record wind is no news, and labels have no charts."""
     if is_detector(model):
         return SCORES
     if isinstance(model, base.Classifier):
@@ -35,6 +35,7 @@ def feed_one(
     watched: int,
     learning: bool,
     wandering: bool = False,
+    baseline: float = math.nan,
 ) -> list[Incident]:
     if verdict.status is Status.INVALID:
         return []
@@ -49,19 +50,8 @@ def feed_one(
         watched=watched,
         learning=learning and watched != SCORES,
         wandering=wandering,
+        baseline=baseline,
     )
-
-
-def feed(
-    tracker: Tracker,
-    verdicts: Verdicts | Mapping[str, np.ndarray],
-    y: np.ndarray,
-    time: np.ndarray,
-    watched: int,
-    learning: np.ndarray | bool,
-) -> list[Incident]:
-    """`feed_one` for each row, given the columns of `Verdicts`."""
-    return tracker.add_many(observations(verdicts, y, time, watched, learning), blamed(verdicts))
 
 
 def blamed(verdicts: Verdicts | Mapping[str, np.ndarray]) -> np.ndarray:
@@ -83,12 +73,17 @@ def observations(
     seen["actual"], seen["expected"] = numbers(y), numbers(verdicts["prediction"])
     # A detector does not come to follow a fault, so a sound row within one does not end it.
     seen["watched"], seen["learning"] = watched, learning & (watched != SCORES)
+    seen["baseline"] = math.nan
     if isinstance(verdicts, Verdicts) and verdicts.wandering is not None:
-        seen["wandering"] = verdicts.wandering
+        seen["wandering"], seen["baseline"] = verdicts.wandering, verdicts.baseline
     # Most rows are sound, and only the others need their objects looked at.
     explained = verdicts["reason"].nonzero()[0]
     if len(explained):
         seen["reason"][explained] = [REASONS.get(each, 0) for each in verdicts["reason"][explained]]
+        if watched >= VALUES:
+            seen["blames"][explained] = [
+                each is not None for each in verdicts["feature"][explained]
+            ]
     unscored = (seen["score"] == 0).nonzero()[0]
     if len(unscored):
         unlabelled, invalid = (verdicts["status"][unscored] == status for status in _NO_READING)

@@ -6,29 +6,13 @@ import numpy as np
 
 from river_ext._jit import kernel
 from river_ext._numba import opener, part
-from river_ext.monitor import duty, grouping, records, signals, silence, troubles, tuning
+from river_ext.monitor import charts, duty, grouping, silence
 from river_ext.monitor.incident import Kind
-from river_ext.monitor.state import BRIEF, EARLIER, LASTING, STATE, Record
+from river_ext.monitor.state import BRIEF, EARLIER, INCIDENT_FIELDS, LASTING, STATE, Record
 
-MOST_TOLD = 16  # More records than one observation can give.
+MOST_TOLD = 24  # More records than one observation can give.
 
 _state_at = opener(STATE)
-
-
-@part(inline=True)
-def _count_blocks(state: Record, learning: bool) -> None:
-    rows = state.count - state.block_count
-    if rows < tuning.BLOCK_ROWS:
-        return
-    short = state.latest - state.block_time < tuning.BLOCK_SECONDS
-    if short and rows * tuning.BLOCK_SHARE < state.count:
-        return
-    state.block, state.block_count, state.block_time = state.block + 1, state.count, state.latest
-    records.forget_sizes(state.gaps, state.block)
-    records.forget_sizes(state.repeats, state.block)
-    records.forget_sizes(state.weights, state.block)
-    if signals.age(state) > 0:
-        signals.begin_block(state, learning)
 
 
 @part(inline=True)
@@ -39,18 +23,13 @@ def _take(state: Record, seen: Record, position: int, told: np.ndarray) -> None:
     if not math.isnan(seen.score):
         if timed:
             silence.note_reading(state, seen.time, told)
-            if duty.is_planned(state, seen.time):
+            if duty.is_planned(state, seen.time) or silence.is_silent(state):  # Or is late.
                 return
             state.now = seen.time
         elif not math.isfinite(state.latest):
             state.now = state.count
         state.count += 1
         grouping.add_reading(state, seen, position, told)
-        for place in (BRIEF, LASTING):
-            trouble = state.troubles[place]
-            if trouble.number and trouble.number in (state.pending[0], state.pending[1]):
-                troubles.alert(state, trouble, state.now, told)
-        _count_blocks(state, seen.learning)
 
 
 @kernel(allocates=False)
@@ -65,22 +44,27 @@ def track(
     while run < len(runs):
         state, outlook = _state_at(runs[run].address), runs[run]
         state.told = 0
+        if state.remembered < 0:  # A planned period has been taken out of the blocks.
+            charts.set_limits(state)
         while position < outlook.stop and state.told + MOST_TOLD <= len(told):
             _take(state, observations[position], position, told)
             position += 1
         count, state.told = state.told, 0  # The stored state must not show how rows were batched.
-        brief, lasting = state.troubles[BRIEF], state.troubles[LASTING]
+        brief, lasting = state.incidents[BRIEF], state.incidents[LASTING]
         outlook.silence_due, outlook.silent = silence.due(state), silence.is_silent(state)
         outlook.open = int(brief.number > 0) + int(lasting.number > 0)
-        if count or max(brief.worst, lasting.worst) > EARLIER:
+        worst = brief.low.position, brief.high.position, lasting.low.position, lasting.high.position
+        if count or max(worst) > EARLIER:
             return run, position, count
         run += 1
     return run, position, 0
 
 
 def is_sound(states: np.ndarray) -> bool:
-    """Whether what the kernels and their caller use as an index is in range."""
+    """Whether what the kernels and their caller use as an index or an address is in range."""
     state = states[0]
-    found = state["troubles"][["kind", "worst"]].tolist()
-    named = all(0 <= kind < len(Kind) and worst == EARLIER for kind, worst in found)
+    found, low, high = state["incidents"].tolist(), *map(INCIDENT_FIELDS.index, ("low", "high"))
+    named = all(
+        0 <= each[1] < len(Kind) and each[low][-1] == each[high][-1] == EARLIER for each in found
+    )
     return named and not state["plan"] and 0 <= state["values"] < 2**62

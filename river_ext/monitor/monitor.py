@@ -110,11 +110,11 @@ class Monitor(base.Base):
 
     @property
     def updates(self) -> bool:
-        return getattr(self._tracker, "updates", False)
+        return self._tracker.updates
 
     @updates.setter
     def updates(self, wanted: bool) -> None:
-        self._tracker.updates = wanted  # type: ignore[attr-defined]
+        self._tracker.updates = wanted
 
     @property
     def learn_until(self) -> Any:
@@ -151,7 +151,8 @@ class Monitor(base.Base):
             verdict, shown = pardon.one(verdict, y, planned, beyond)
         self._like = self._like if t is None else t
         watched = feeding.what_to_watch(self.model, bool(x))
-        told += feeding.feed_one(self._tracker, verdict, shown, time, watched, learning, wandering)
+        series = wandering, getattr(self.model, "_last_baseline", math.nan)
+        told += feeding.feed_one(self._tracker, verdict, shown, time, watched, learning, *series)
         if self._terms.bounds and not planned:
             row = {**(x if isinstance(x, Mapping) else {}), None: y}
             names = (name for name, _ in self._terms.bounds if name in row)
@@ -211,6 +212,8 @@ class Monitor(base.Base):
         if self._rules or self._limits:
             saved |= {"rules": [each.to_dict() for each in self._rules]}
             saved |= {"sensitivity": self.sensitivity}
+        if self.updates:
+            saved |= {"updates": True}
         return self.model.to_dict() | {"monitor": saved}
 
     @classmethod
@@ -224,7 +227,7 @@ class Monitor(base.Base):
         if (saved := snapshot.get("monitor")) is not None:
             monitor._tracker, monitor.learn_until = from_entry(saved)
             monitor._sensitivity, monitor._limits = saved.get("sensitivity"), limits_of(saved)
-            monitor.rules = saved.get("rules", ())
+            monitor.rules, monitor.updates = saved.get("rules", ()), saved.get("updates", False)
         return monitor
 
     def _take_rules(self) -> list[Incident]:

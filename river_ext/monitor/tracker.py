@@ -12,7 +12,7 @@ observation a score, such as a window of clustered points, uses it alike:
 Give it every observation in time order, the sound ones too. One whose score is over 1 is flagged,
 and weighs its score for each of its rows. Flagged neighbours are one incident, which is an alert
 once it far outweighs the key's earlier ones. If `watched` says so, it is also one when the values
-break their records. `silence_due` says when a timer should next call `advance`.
+leave their control limits. `silence_due` says when a timer should next call `advance`.
 """
 
 import functools
@@ -21,16 +21,16 @@ import json
 import math
 import zlib
 from collections import namedtuple
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from river_ext._options import number, whole_number
 from river_ext.filters.judging import LARGEST
-from river_ext.monitor import kernels, state, tuning
-from river_ext.monitor.incident import Incident, Kind
-from river_ext.monitor.state import EARLIER, OBSERVATION, RUN, SCORES, STATE, TROUBLE
+from river_ext.monitor import charts, duty, habits, kernels, migration, state, tuning
+from river_ext.monitor.incident import Incident, Kind, Update
+from river_ext.monitor.state import EARLIER, INCIDENT, OBSERVATION, RUN, SCORES, STATE
 from river_ext.verdict import Reason
 
 VERSION = 3  # That of the snapshots which hold it. Version 1 had no monitor.
@@ -40,10 +40,9 @@ REASONS: dict[str | None, int] = {
     Reason.RECOVERED: state.RECOVERED,
 }
 
-_ADDED = 40  # Bytes at the end of the state, which version 2 lacks.
 _NO_OBSERVATIONS = np.empty(0, OBSERVATION)
 _KINDS = [kind.value for kind in Kind]
-_TroubleFields = namedtuple("_TroubleFields", TROUBLE.names or ())  # type: ignore[misc]
+_IncidentFields = namedtuple("_IncidentFields", state.INCIDENT_FIELDS)  # type: ignore[misc]
 Period = tuple[float, float]
 _Features = Sequence[Hashable] | np.ndarray
 
@@ -53,7 +52,7 @@ def checked_sensitivity(sensitivity: Any) -> float:
 
 
 class Tracker:
-    """One key's open incidents and records, in under 4 kB. Times are Unix seconds.
+    """One key's open incidents, habits and charts, in about 4 kB. Times are Unix seconds.
 
     Args:
         key: Named in the incidents, and part of their ids.
@@ -106,18 +105,33 @@ class Tracker:
         self._state["least_length"] = number("least_length", value, 0, LARGEST)
 
     @property
+    def updates(self) -> bool:
+        """Whether an alert is given again, as an `Update`, each time that its `grade` rises."""
+        return self._state["updates"].item()
+
+    @updates.setter
+    def updates(self, wanted: bool) -> None:
+        self._state["updates"] = wanted
+
+    @property
     def planned(self) -> tuple[Period, ...]:
         """Periods, each from its start up to but not including its end, in order and apart.
 
-        No time in one counts toward a silence, and its rows are neither told nor remembered.
+        No time in one counts toward a silence, and its rows are neither told nor remembered. One
+        that is added after the fact is taken out of the habits and the control limits.
         """
         return self._planned
 
     @planned.setter
     def planned(self, periods: Iterable[Period]) -> None:
         if periods != self._planned:
-            self._planned, self._state["plan"] = _merged(periods), 0
+            known, self._planned, self._state["plan"] = self._planned, _merged(periods), 0
             vars(self).pop("_address", None)
+            for start, end in _added(self._planned, known, self.latest):
+                for name in ("weights", "gaps", "runs"):
+                    habits.forget(self._state[name][0], start, end)
+                charts.forget(self._state[0], start, end)
+                duty.forget(self._state[0], start, end)
 
     def excuse(self, start: float, end: float) -> None:
         """Add a period to those that are `planned`. A second time changes nothing."""
@@ -153,6 +167,7 @@ class Tracker:
         watched: int = SCORES,
         learning: bool = True,
         wandering: bool = False,
+        baseline: float = math.nan,
     ) -> list[Incident]:
         """Take one observation. Returns the incidents that became alerts or closed.
 
@@ -166,12 +181,15 @@ class Tracker:
             feature: and this.
             reason: "stuck value" names the incident's kind. "level shift" says that the judge has
                 taken the trouble for normal, and keeps the incident open until "recovered".
-            watched: `VALUES` to keep records of `actual`, `RESIDUALS` of `actual - expected`.
+            watched: `VALUES` to chart `actual`, `RESIDUALS` of `actual - expected`.
             learning: False once what is normal is settled, so that any drift from it shows.
-            wandering: True while the values have no usual level, and so break no records.
+            wandering: True while the values have no usual level, and so have no control limits.
+            baseline: What the score was measured from, if not from `expected`.
         """
         code = REASONS.get(reason, state.NO_REASON)
-        fields = (time, duration, actual, expected, score, rows, code, watched, learning, wandering)
+        blames = reason is not None and feature is not None and watched >= state.VALUES
+        fields = (time, duration, actual, expected, baseline, score, rows, code, watched)
+        fields += (learning, wandering, blames)  # type: ignore[assignment]
         return self.add_many(np.array([fields], OBSERVATION), (feature,))
 
     def add_many(self, observations: np.ndarray, features: _Features) -> list[Incident]:
@@ -184,13 +202,13 @@ class Tracker:
 
     def open_incidents(self) -> list[Incident]:
         """The incidents that may still go on, alerts or not, as they stand. Changes nothing."""
-        troubles = self._state["troubles"].tolist()[0]
-        return self._incidents([trouble for trouble in troubles[::-1] if trouble[0]], ())
+        records = self._state["incidents"].tolist()[0]
+        return self._incidents([each for each in records[::-1] if each[0]], ())
 
     def close(self) -> list[Incident]:
         """End the open incidents, as when the key is to be forgotten."""
         closed = [incident._replace(open=False) for incident in self.open_incidents()]
-        self._state["troubles"]["number"], self._blamed = 0, {}
+        self._state["incidents"]["number"], self._state["stuck"], self._blamed = 0, False, {}
         return closed
 
     def to_bytes(self) -> bytes:
@@ -215,8 +233,7 @@ class Tracker:
         try:
             body = inflater.decompress(data[1:], 1 << 20)
             if data[0] < VERSION:
-                size = STATE.itemsize - _ADDED
-                body = body[:size] + bytes(_ADDED) + b"[%b, []]" % body[size:]
+                body = migration.from_bytes(body)
             tracker.key, tracker._state = key, np.frombuffer(bytearray(body), STATE, 1)
             blamed, planned = json.loads(rest) if (rest := body[STATE.itemsize :]) else ((), ())
             tracker._planned = _merged(planned)
@@ -228,11 +245,14 @@ class Tracker:
         return tracker
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_address"}
+        kept = {name: value for name, value in vars(self).items() if name != "_address"}
+        return kept | {"_state": self._state.tobytes()}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        body = bytearray(saved["_state"].tobytes().ljust(STATE.itemsize, b"\0"))
-        vars(self).update(saved, _state=np.frombuffer(body, STATE))
+        vars(self).update(saved)
+        if not isinstance(body := saved["_state"], bytes):  # Version 2.
+            body, self._blamed = migration.upgrade(body).tobytes(), migration.sided(self._blamed)
+        self._state = np.frombuffer(bytearray(body), STATE)
 
     @functools.cached_property
     def _address(self) -> int:
@@ -243,35 +263,38 @@ class Tracker:
         return self._state.ctypes.data
 
     def _note_blame(self, features: _Features) -> None:
+        incidents = self._state["incidents"][0]
         self._blamed = {
-            number: feature
-            for number, worst in self._state["troubles"][0][["number", "worst"]].tolist()
-            if number and (feature := self._feature(number, worst, features)) is not None
+            sign * number: feature
+            for number, *sides in incidents[["number", "low", "high"]].tolist()
+            for sign, worst in zip((-1, 1), sides, strict=True)
+            if number and (feature := self._feature(sign * number, worst[-1], features)) is not None
         }
-        self._state["troubles"]["worst"] = EARLIER
+        incidents["low"]["position"] = incidents["high"]["position"] = EARLIER
 
-    def _feature(self, number: int, worst: int, features: _Features) -> Hashable | None:
-        return self._blamed.get(number) if worst == EARLIER else features[worst]
+    def _feature(self, side: int, position: int, features: _Features) -> Hashable | None:
+        return self._blamed.get(side) if position == EARLIER else features[position]
 
-    def _incidents(self, troubles: list[Any], features: _Features) -> list[Incident]:
+    def _incidents(self, records: list[Any], features: _Features) -> list[Incident]:
         incidents = []
-        trouble: Any
-        for trouble in map(_TroubleFields._make, troubles):
-            size = trouble.weight + trouble.rows - trouble.flagged + trouble.missed
+        each: Any
+        for each in map(_IncidentFields._make, records):
+            low = each.high[0] < 0 or (each.balance < 0 <= each.low[0])  # As `worst_row` has it.
+            _, actual, expected, position = each.low if low else each.high
             incidents.append(
-                Incident(
+                (Update if each.update else Incident)(
                     self.key,
-                    _id(self.key, trouble.number, trouble.noticed),
-                    _KINDS[trouble.kind],
-                    self._feature(trouble.number, trouble.worst, features),
-                    trouble.start,
-                    trouble.end,
-                    trouble.rows,
-                    1 + math.log10(max(size, 1)),
-                    _finite(trouble.actual),
-                    _finite(trouble.expected),
-                    _finite(trouble.alert_at),
-                    trouble.open,
+                    _id(self.key, each.number, each.noticed),
+                    _KINDS[each.kind],
+                    self._feature(-each.number if low else each.number, position, features),
+                    each.start,
+                    each.end,
+                    each.rows,
+                    1 + math.log10(max(each.weight, 1)),
+                    _finite(actual),
+                    _finite(expected),
+                    _finite(each.alert_at),
+                    each.open,
                 )
             )
         return incidents
@@ -283,7 +306,7 @@ def track(
     """`add_many` for each tracker's next observations, up to its stop. Also gives a `RUN` each."""
     runs = np.zeros(len(trackers), RUN)
     runs["address"], runs["stop"] = [tracker._address for tracker in trackers], stops
-    room = np.empty(kernels.MOST_TOLD + len(observations) // len(trackers) // 16, TROUBLE)
+    room = np.empty(kernels.MOST_TOLD + len(observations) // len(trackers) // 16, INCIDENT)
     told: list[Incident] = []
     heard, run, position = set(), 0, 0
     while run < len(trackers):
@@ -326,6 +349,16 @@ def _merged(periods: Iterable[Period]) -> tuple[Period, ...]:
     return tuple(merged)
 
 
+def _added(periods: Sequence[Period], known: Sequence[Period], latest: float) -> Iterator[Period]:
+    """The parts of these periods that are not known, and had begun by the latest reading."""
+    old = set(known)
+    for start, end in (each for each in periods if each not in old and each[0] <= latest):
+        for first, last in (*(each for each in known if each[0] < end), (end, end)):
+            if start < first and start <= latest:
+                yield start, first
+            start = max(start, last)
+
+
 def _id(key: Any, number: int, time: float) -> str:
     """The time is in it because a key that expires counts from 1 again."""
     text = f"{number} {time!r} {key}".encode(errors="backslashreplace")
@@ -342,10 +375,7 @@ def _hashable(name: Any) -> Hashable:
 
 @functools.lru_cache(maxsize=16, typed=True)
 def _blank(sensitivity: float, calm: int, quiet: int) -> bytes:
-    blank = np.zeros(1, STATE)
+    blank = state.blank()
     blank["sensitivity"] = checked_sensitivity(sensitivity)
     blank["calm"], blank["quiet"] = whole_number("calm", calm, 1), whole_number("quiet", quiet, 0)
-    blank["clock"] = blank["latest"] = blank["block_time"] = -math.inf
-    blank["held_value"] = blank["sentinel"] = math.nan
-    blank["alarmed"], blank["troubles"]["worst"] = -(2**62), EARLIER
     return blank.tobytes()

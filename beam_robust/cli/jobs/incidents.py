@@ -91,7 +91,7 @@ def as_of(models: Collection[str], time: str) -> Iterator[Record]:
     for key, snapshot in snapshots(models):
         if snapshot.get("monitor"):
             tracker, _ = from_entry(snapshot["monitor"])
-            tracker.updates = True  # type: ignore[attr-defined]
+            tracker.updates = True
             told = tracker.advance(seconds)
             raised = {each.id for each in told if each.open and not isinstance(each, Update)}
             for each in told + tracker.open_incidents():

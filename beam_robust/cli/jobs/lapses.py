@@ -19,6 +19,7 @@ from beam_robust.cli.reading.times import INSTANT
 from beam_robust.cli.report.database import open_tables, records
 from beam_robust.cli.writing.manifest import LAPSES, Manifest, read_json
 from beam_robust.cli.writing.parts import Output
+from river_ext.monitor import tuning
 from river_ext.rules import Rulebook
 
 KINDS = ("missing value", "invalid value")
@@ -32,7 +33,7 @@ FAULTS = Output(
 _PLANNED = pa.schema({"whose": pa.string(), "since": pa.float64(), "till": pa.float64()})
 _LEAST_ROWS = 5
 _SETTLED = 32  # rows of a key, before which a column cannot be said to have turned
-_HABIT = 14 * 86_400_000_000  # What came twice in this time must last twice as long to be news.
+_HABIT = round(tuning.HABIT_SECONDS * 1e6)
 _ONSET = 50  # rows, in which the monitor's alerts are put down to the lapse
 
 _NO_ROWS = """
@@ -155,7 +156,7 @@ class Lapses:
         for each in found:
             column, times = each["feature"], each["times"]
             past = [rows for rows, end in known["past"].get(column, ()) if end > times[0] - _HABIT]
-            limit = max(_LEAST_ROWS, 2 * sum(past[1:2]))
+            limit = max(_LEAST_ROWS, round(tuning.WORSE * sum(past[tuning.HABIT - 1 :][:1])))
             # A channel that is new in this run was not blank before it came.
             is_new = self._job.get("channels") and column not in self._job["features"]
             age = each["before"] + (0 if is_new else known["rows"])

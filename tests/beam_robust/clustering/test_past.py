@@ -68,10 +68,10 @@ def test_a_fault_that_fills_windows_is_one_alert_in_any_order_and_in_batches(sum
     assert {row["feature"] for row in found.outliers} == {"y"}
     assert [bool(window["new_ids"]) for window in found.centers] == [i in (0, 6) for i in range(10)]
     assert found.centers[9]["ids"] == found.centers[0]["ids"]
-    notice, closed = found.incidents
+    notice, closed = (each for each in found.incidents if each not in found.open_alerts)
     assert (notice["id"], notice["open"], notice["alert_at"]) == (closed["id"], True, 419)
     fields = "kind", "feature", "start", "end", "rows", "alert_at", "open"
-    assert told(found, *fields)[1] == ("level shift", "y", 360, 479, 120, 419, False)
+    assert tuple(map(closed.get, fields)) == ("level shift", "y", 360, 479, 120, 419, False)
     assert closed["actual"] > 490 and closed["expected"] < 35
 
     random.Random(0).shuffle(rows)
@@ -297,7 +297,7 @@ def test_state_of_format_2_opens_and_goes_on():
     results = [place_blocks(history.take(result, SETTINGS), SETTINGS) for result in waiting]
     assert [result.extents.sizes.sum() for result in results] == [0] * 6 + [60] * 2
     assert not any(result.names.new for result in results)
-    [closed] = [incident for result in results for incident in watch.take(result)]
+    [closed] = [each for result in results for each in watch.take(result) if not each.open]
     assert (closed.kind, closed.start, closed.rows, closed.alert_at) == (
         "level shift",
         540,

@@ -55,7 +55,7 @@ def plain(incidents):
 
 
 def at_the_end(*arguments, **options):
-    told, still_open = loop(*arguments, **options)
+    told, still_open = loop(*arguments, updates=True, **options)
     return plain(told + still_open)
 
 
@@ -104,7 +104,7 @@ def test_as_of_moves_the_clock_further():
 
 def test_on_a_stream_the_watermark_is_the_clock():
     found = run(stream(*out_of_order(events(), bundle=100))).incidents
-    assert plain(found) == plain(loop(events(), time.time())[0])
+    assert plain(found) == plain(loop(events(), time.time(), updates=True)[0])
 
 
 def test_arrow_batches_give_the_same():

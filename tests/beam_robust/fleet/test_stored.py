@@ -55,7 +55,7 @@ def test_no_output_is_stamped_behind_the_watermark():
         key.advance(watermark + 13)
         for name, stamps in key.stamps.items():
             assert all(stamp >= watermark for stamp in stamps[before.get(name, 0) :])
-    assert set(key.stamps) == {"predictions", "outliers", "models", "incidents"}
+    assert set(key.stamps) == {"predictions", "outliers", "models", "incidents", "open_alerts"}
 
 
 def test_live_rows_keep_the_stated_delay_however_many_wait():

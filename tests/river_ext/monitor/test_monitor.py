@@ -197,7 +197,7 @@ def test_a_saved_monitor_goes_on(form, version):
 
 def _edited(field, value):
     state = Tracker()._state
-    (state["troubles"] if field == "worst" else state)[field] = value
+    (state["incidents"]["low"] if field == "position" else state)[field] = value
     return b"\x03" + zlib.compress(state.tobytes())
 
 
@@ -210,7 +210,7 @@ def _edited(field, value):
         Tracker().to_bytes()[:-3],
         b"\x02" + zlib.compress(b"[]"),
         _edited("values", -1),
-        _edited("worst", 7),
+        _edited("position", 7),
         _edited("plan", 8),
     ],
     ids=range(8),

@@ -106,16 +106,16 @@ def test_a_planned_outage_is_no_silence_until_it_overruns():
 
 def test_a_least_size_and_length_hold_back_only_what_is_less():
     X, y = readings(explained=True)
-    y += 15 * during(1000, 1040) + 400 * during(2500, 2501) + 900 * during(4000, 4040)
+    y += 15 * during(1000, 1040) + 400 * during(2500, 2501) + 900 * during(4200, 4240)
 
     def raised(**settings):
         found = alerts(X, y, after=900, rules=[Rule(**settings)])
         return [each.alert_at for each in found if each.kind in ("spike", "burst", "level shift")]
 
-    assert raised(least_size=0) == [1000, 2500, 4000]
-    assert raised(least_size=100) == [2500, 4000]
-    assert raised(least_length=10 * STEP) == [1010, 4010]
-    assert raised(least_size=100, key="another") == [1000, 2500, 4000]
+    assert raised(least_size=0) == [1000, 2500, 4200]
+    assert raised(least_size=100) == [2500, 4200]
+    assert raised(least_length=10 * STEP) == [1010, 4210]
+    assert raised(least_size=100, key="another") == [1000, 2500, 4200]
 
 
 def test_a_rules_sensitivity_holds_until_the_rule_goes():
