@@ -34,6 +34,14 @@ def capped(models: pa.Table) -> Counter[str]:
     return notes
 
 
+def few_peers(models: pa.Table) -> Counter[str]:
+    """How many of these are groups of peers that are too small to tell which key is wrong."""
+    snapshots = models["snapshot"]
+    groups = snapshots.filter(pc.match_substring(snapshots, '"model":"Peers"')).to_pylist()
+    few = sum(json.loads(text).get("seats", 3) < 3 for text in groups)
+    return +Counter({"Groups of peers with under three keys, too few to tell which is wrong": few})
+
+
 def about_short_keys(predictions: Sequence[str]) -> list[str]:
     """Suggests pooling if most keys in these Parquet files are new and have few rows."""
     if not predictions:

@@ -99,8 +99,8 @@ class LearnPerKey(beam.PTransform):
             `PooledRegressor`. The name of a field gives each of its values a shared model. Those
             come out in `models` too, under keys that begin with "(shared)".
         peers: True gives each key's model what the other keys read at that time, as in
-            `river_ext.Peers`. The name of a field makes peers of the keys that share its value.
-            The groups come out in `models` too, under keys that begin with "(peers)".
+            `river_ext.Peers`, so `model` wants `half_life=5000`. The name of a field makes peers of
+            the keys that share its value. Groups come out in `models` too, under "(peers)...".
         carry: Fields, such as an id, to repeat in each of `predictions` as `carried`.
         horizon: For a `RobustForecaster`, how far its `forecasts` go: rows, or a timedelta.
         shards: On a stream, how many Beam keys the keys share. It is fixed for the life of a job.

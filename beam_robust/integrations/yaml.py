@@ -27,6 +27,7 @@ import river_ext
 from beam_robust.incidents import TAGS
 from beam_robust.rows import Invalid
 from river_ext.notices.receiver import VARIABLE
+from river_ext.peers import HALF_LIFE
 
 from .saved_models import read_snapshots
 from .schemas import input_type, record_fields, with_schema
@@ -94,8 +95,9 @@ def learn_per_key(
     if warm_start is not None:
         paths = rows.pipeline | "WarmStart" >> beam.Create([warm_start])
         saved = paths | "ReadModels" >> beam.FlatMap(read_snapshots)
+    default = {"config": {"half_life": HALF_LIFE}} if options.get("peers") else {}
     learn = beam_robust.LearnPerKey(
-        _make_model(model or {}, _MODELS[0 if target else -1]),
+        _make_model(model or default, _MODELS[0 if target else -1]),
         target=target,
         features=features,
         warm_start=saved,

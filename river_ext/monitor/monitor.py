@@ -147,7 +147,7 @@ class Monitor(base.Base):
         if isinstance(x, dict) and BEYOND in x:
             beyond = (x := dict(x)).pop(BEYOND)
         verdict, shown = judging.observe_one(self.model, x, y, w, t, learning), y
-        if planned or beyond:
+        if planned or beyond is not None:
             verdict, shown = pardon.one(verdict, y, planned, beyond)
         self._like = self._like if t is None else t
         watched = feeding.what_to_watch(self.model, bool(x))

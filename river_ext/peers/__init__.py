@@ -1,5 +1,5 @@
 """What the other keys of a group read: `panel` is the kernel, and `model` the interface."""
 
-from river_ext.peers.model import BEYOND, FEATURE, Peers
+from river_ext.peers.model import BEYOND, FEATURE, HALF_LIFE, Peers
 
-__all__ = ["BEYOND", "FEATURE", "Peers"]
+__all__ = ["BEYOND", "FEATURE", "HALF_LIFE", "Peers"]

@@ -13,6 +13,7 @@ from river_ext.peers import panel
 from river_ext.pooling.shared import key_code
 
 FEATURE, BEYOND = "(peers)", "(peers beyond)"
+HALF_LIFE = panel.MEMORY  # For a key's model. With the usual one, it follows a slow fault.
 VERSION = 3
 _PAST = 512  # How many of the latest levels are kept, for rows that come late.
 
@@ -21,7 +22,8 @@ class Peers(envelope.Stored):
     """Says what the other keys of a group read at a time, as a feature for each key's model.
 
     A key that departs from the others is then seen, and weather that moves them all is no fault of
-    each. The keys may differ in scale and report at different moments. No later row is used.
+    each. The keys may differ in scale and report at different moments. No later row is used. Give
+    the models `half_life=5000`, so that they do not follow a key that drifts away.
 
     The feature "(peers)" is on a scale of its own. Beside it, "(peers beyond)" is 1 or -1 while the
     group is far above or below all that it has known, and otherwise 0. That is for a `Monitor`,

@@ -40,6 +40,7 @@ from beam_robust.fleet.records import Fleet, Late, Outlier
 from beam_robust.fleet.transform import LearnPerKey
 from beam_robust.keyed.machine import EARLIEST
 from river_ext.channels.state import MAX_CHANNELS
+from river_ext.peers import HALF_LIFE
 
 _LONG_FROM_NOW = 2.0**36
 _INTERVAL = ("lower", "upper")
@@ -269,6 +270,7 @@ class Learn:
             return river_ext.RobustMulticlassClassifier(**options)
         if classify:
             return river_ext.RobustLogisticRegression(**options)
+        options |= {"half_life": HALF_LIFE} if self.peers else {}
         return river_ext.RobustLinearRegression(lags=self.lags, **options)
 
 
@@ -333,4 +335,5 @@ def _count_statuses(predictions: pa.Table) -> Tally:
 
 
 def _count_models(models: pa.Table) -> Tally:
-    return Tally(rows=Counter(models=len(models)), notes=notes.capped(models))
+    remarks = notes.capped(models) + notes.few_peers(models)
+    return Tally(rows=Counter(models=len(models)), notes=remarks)

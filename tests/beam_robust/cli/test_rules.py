@@ -7,7 +7,7 @@ from pathlib import Path
 
 import apache_beam as beam
 import pytest
-from apache_beam.testing.test_stream import TestStream
+from apache_beam.testing import test_stream
 from apache_beam.utils.timestamp import Timestamp
 
 from beam_robust.cli.errors import UserError
@@ -174,7 +174,7 @@ def test_a_live_job_takes_each_new_version_of_its_file_and_survives_a_bad_one(tm
 
 def test_a_limit_that_is_saved_while_a_job_runs_raises_alerts(tmp_path, monkeypatch):
     monkeypatch.setattr(rules, "LOOK_EVERY", 0)
-    path, source = str(write("high\n", tmp_path / "rules.csv")), TestStream()
+    path, source = str(write("high\n", tmp_path / "rules.csv")), test_stream.TestStream()
     for second in range(1_700_000_000, 1_700_000_040, 10):
         message = json.dumps({"turbine": "7", "time": second, "power": 5, "wind": 1}).encode()
         source.advance_watermark_to(second).add_elements([(None, message)])
@@ -200,7 +200,7 @@ def test_stations_watch_each_other_from_run_to_run(rows):
     found = stations(8, 300)
     found["s2"][1][250:] += 6 * scale_of(2)
     table = [
-        {"station": key, "site": int(key[1]) % 2, "time": START + timedelta(seconds=at), "y": y}
+        {"station": key, "site": int(key[1]) // 3, "time": START + timedelta(seconds=at), "y": y}
         for key, (t, values) in found.items()
         for at, y in zip(t, values, strict=True)
     ]
@@ -213,6 +213,7 @@ def test_stations_watch_each_other_from_run_to_run(rows):
     assert ("s2", START + timedelta(hours=250)) in [
         (it["key"], instant(it["start"])) for it in told
     ]
+    assert "too few to tell which is wrong: 1." in " ".join(whole.summary["warnings"])
     second = run("learn all.csv --key station --time time --resume first", "second")
     assert first.verdicts() | second.verdicts() == whole.verdicts()
     predicted = run(

@@ -41,7 +41,7 @@ def watch(found):
     keys, y, t = columns(found)
     X, latest = Peers().observe_many(keys, y, t), {}
     for key in found:
-        monitor, own = Monitor(RobustLinearRegression(), key=key), keys == key
+        monitor, own = Monitor(RobustLinearRegression(half_life=5000), key=key), keys == key
         _, told = monitor.observe_many({n: x[own] for n, x in X.items()}, y[own], t=t[own])
         latest |= {each.id: each.with_times(lambda time: time / HOUR) for each in told}
     return [each for each in latest.values() if each.alert_at and each.alert_at > 500]

@@ -43,11 +43,10 @@ def test_keys_that_join_leave_or_break_do_not_move_the_level():
 @pytest.mark.parametrize(("count", "faulty"), [(3, 0), (6, 1), (6, 2), (40, 4)])
 def test_a_key_that_departs_is_told_and_the_others_are_not(count, faulty, staggered):
     found = stations(count, seed=count + faulty, staggered=staggered)
-    anyway = {each.key for each in watch(found) if 1000 <= each.alert_at < 1200}
     found[f"s{faulty}"][1][1000:1200] += 5 * scale_of(faulty)  # Well within its usual range.
     told = [each for each in watch(found) if 1000 <= each.alert_at < 1200]
-    assert len({each.key for each in told} - anyway - {f"s{faulty}"}) <= count // 40  # By chance.
-    assert min(each.alert_at for each in told if each.key == f"s{faulty}") < 1012
+    assert {each.key for each in told} == {f"s{faulty}"}
+    assert min(each.alert_at for each in told) < 1012
 
 
 @pytest.mark.parametrize("size", [15, 100])
@@ -55,7 +54,23 @@ def test_a_front_that_moves_them_all_is_no_fault(size):
     found = stations()
     for number, (_, values) in enumerate(found.values()):
         values[1000:1100] -= size * scale_of(number)
-    assert [each for each in watch(found) if 1000 <= each.alert_at < 1150] == []
+    assert [each for each in watch(found) if each.alert_at >= 1000] == []
+
+
+def test_a_key_that_slowly_drifts_away_is_told():
+    found = stations()
+    found["s1"][1][1000:1400] += np.linspace(0, 4, 400)
+    assert "s1" in {each.key for each in watch(found) if 1000 <= each.alert_at < 1400}
+
+
+def test_showers_on_every_gauge_are_no_fault_of_each():
+    rng = np.random.default_rng(0)
+    rain = np.repeat(rng.lognormal(size=1000) * (rng.random(1000) < 0.04), 3)
+    t = HOUR * np.arange(3000)
+    found = {key: (t, np.round(rain * rng.lognormal(0, 0.5, 3000), 1)) for key in "abcde"}
+    told = watch(found)
+    assert {each.feature for each in told} <= {None}
+    assert len(told) < 0.1 * len(found) * np.count_nonzero(rain[500:]) / 3
 
 
 def test_a_key_whose_peers_all_fall_silent_is_not_blamed():

@@ -104,6 +104,20 @@ def test_a_planned_outage_is_no_silence_until_it_overruns():
         assert [(each.kind, each.alert_at >= 1300) for each in found] == [("silence", True)] * count
 
 
+@pytest.mark.parametrize("marked", [False, True])
+def test_past_periods_that_are_marked_as_planned_leave_the_keys_habits(marked):
+    X, y = readings(explained=True, rows=3000)
+    onsets = range(400, 2500, 288)  # Each night.
+    for onset in [*onsets, 2704]:
+        y[onset : onset + 5] += 50
+    monitor = Monitor(RobustLinearRegression())
+    monitor.observe_many({"load": X["load"][:2600]}, y[:2600], t=STEP * ROW[:2600])
+    monitor = Monitor.from_dict(monitor.to_dict())
+    monitor.rules = [work(onset, onset + 5) for onset in onsets] * marked
+    _, told = monitor.observe_many({"load": X["load"][2600:]}, y[2600:], t=STEP * ROW[2600:3000])
+    assert any(each.alert_at == STEP * 2704 for each in told) == marked
+
+
 def test_a_least_size_and_length_hold_back_only_what_is_less():
     X, y = readings(explained=True)
     y += 15 * during(1000, 1040) + 400 * during(2500, 2501) + 900 * during(4200, 4240)
