@@ -69,7 +69,7 @@ class Sentences:
         if kind == "stuck value":
             return f"{was} stuck at {wording.exact(actual)}{length}."
         contrast, rose = _contrast(actual, expected), actual > expected
-        if kind == "spike":
+        if kind == "spike" and not length:  # Of two rows, the worse may be hours after the start.
             return f"{subject} {'jumped' if rose else 'dropped'} to {contrast}."
         what = {
             "level shift": f"at a {'higher' if rose else 'lower'} level",

@@ -49,6 +49,17 @@ function withGaps(time) {
 const plannedShades = ({ planned }) => planned.map(([start, stop], index) =>
   ({ ...shade({ start, stop }, "#f3edd7", 2), name: "planned", showlegend: index === 0 }));
 
+// A model soon follows a lasting fault, so what a sentence calls expected may not be on the line.
+function expectedNotes(id, { time, actual, expected }, span, limits) {
+  const [value, usual] = JSON.parse(byId(id).dataset.worst ?? "[]");
+  const rows = usual === undefined ? [] : viewOf(time, span.start, span.stop).rows;
+  const nearer = (values, wanted, a, b) => Math.abs(values[a] - wanted) - Math.abs(values[b] - wanted);
+  const [row] = rows.sort((a, b) => nearer(actual, value, a, b) || nearer(expected, usual, a, b));
+  if (row === undefined || Math.abs(expected[row] - usual) < 0.05 * (limits[1] - limits[0])) return [];
+  const note = { text: "expected", font: { color: BLUE, size: 11 }, bgcolor: "white", arrowcolor: BLUE, arrowhead: 6, arrowwidth: 1 };
+  return [{ ...note, x: utc(time[row]), y: onAxis(usual, limits), ax: 40, ay: 0 }];
+}
+
 const labelNames = JSON.parse(byId("series").dataset.labels ?? "null")?.map((name) => label(name));
 
 // Draws a key's rows: all of them, or those around a span.
@@ -134,7 +145,7 @@ function drawSeries(id, series, span, layout, limit) {
       autorangeoptions: { minallowed: limits[0], maxallowed: limits[1] },
     },
     shapes: [...before, ...plannedShades(series), ...marksOf(span, limit, limits)],
-    annotations: labelled.map((row) => valueNote(x[row], actual[row], limits)),
+    annotations: [...labelled.map((row) => valueNote(x[row], actual[row], limits)), ...expectedNotes(id, series, span, limits)],
   });
 }
 

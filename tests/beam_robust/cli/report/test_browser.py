@@ -67,7 +67,10 @@ def test_the_learn_page(tmp_path):
         for index, key in enumerate(HOSTILE)
         for row in sensor(key, events={100 + index: filtered(1e9, score=100 - index)})
     ]
-    alerts = [incident(key, "spike", 100 + i, severity=9 - i) for i, key in enumerate(HOSTILE)]
+    alerts = [
+        incident(key, "spike", 100 + i, severity=9 - i, expected=10.5 + i % 2)
+        for i, key in enumerate(HOSTILE)
+    ]
     seen = browse(
         learn_page(tmp_path, rows, target=HOSTILE[2], incidents=alerts),
         tmp_path,
@@ -177,6 +180,16 @@ def test_a_limit_is_drawn_with_its_own_column(tmp_path):
     assert power[:2] == ["power", "limit 13"] and power[2] > 14
     assert wind[:2] == ["wind", "limit 30"] and wind[2] > 31.5
     assert [sum(each["flagged"]) for each in page.data["close_ups"].values()] == [2]
+
+
+def test_an_expectation_that_the_prediction_has_left_is_marked(tmp_path):
+    shifted = {
+        hour: {"target": 20.0 + (hour == 120), "prediction": 20.0} for hour in range(99, 200)
+    }
+    told = [incident("a", "level shift", 99, 199, actual=21.0)]
+    page = learn_page(tmp_path, sensor("a", events=shifted), incidents=told)
+    steps = 'seen.notes = byId("alert-1").layout.annotations.map(({ text, x, y }) => [text, x, y]);'
+    assert browse(page, tmp_path, steps)["notes"] == [["expected", "2024-01-06 00:00:00.000", 10.5]]
 
 
 def test_planned_work_is_shaded_and_is_no_error(tmp_path):
