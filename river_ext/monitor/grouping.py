@@ -41,8 +41,11 @@ def _watch(state: Record, seen: Record) -> tuple[float, float, float]:
     if stuck.is_sentinel(state, seen):
         return tuning.GROSS, 0.0, 0.0  # It says nothing of the key's values.
     sharp, smooth, rough = charts.excess(state, VALUE, value, True), 0.0, 0.0
-    if errors and state.score <= 1 and state.settled and sharp > 1:
-        return 0.0, 0.0, 0.0  # The model knew that this row was hard to predict.
+    if errors and state.score <= 1 and state.settled:
+        # The model knows when rows are hard to predict, as with a feature missing.
+        state.blurred = state.count + state.calm if sharp > 1 else state.blurred
+        if state.count < state.blurred:
+            return 0.0, 0.0, 0.0
     state.values += 1
     state.steady = state.steady if seen.wandering else state.values
     sharp *= state.score > 1 or not (state.incidents[LASTING].number or errors)

@@ -140,6 +140,7 @@ STATE = record(
     charts=(CHART, (CHARTS,)),
     block_starts=("f8", (tuning.BLOCKS,)),
     block_rows=("i4", (tuning.BLOCKS,)),
+    blurred="i8",  # `count` up to which the model knows that its errors are large
     steady="i8",  # `values` when they last had a usual level
     block_size="i8",  # the rows that fill one
     remembered="i8",  # the rows of all, or -1 if the limits are to be set anew

@@ -99,6 +99,13 @@ def test_rows_that_swing_both_ways_have_no_direction():
     assert found.kind == "noise change"
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_missing_feature_is_no_fault_of_the_target(seed):
+    X, y = readings(explained=True, seed=seed)
+    X["load"][3000:3500], y = np.nan, y + 50 * X["load"]
+    assert alerts(X, y, after=2000) == []
+
+
 def test_a_stuck_value_goes_on_through_a_short_silence():
     X, y = readings()
     found = alerts(X, np.where(during(3000, 3600), 50.1, y), ROW + 40 * (ROW >= 3300), after=2000)
