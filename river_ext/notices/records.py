@@ -75,8 +75,11 @@ class Alert(NamedTuple):
         cls, incident: Mapping[str, Any], sentences: Sentences, seconds: Callable[[Any], float]
     ) -> Self:
         """From an incident's fields, and what turns its times into seconds."""
-        fields = {**incident, "start": seconds(incident["start"]), "end": seconds(incident["end"])}
-        fields["time"] = max(seconds(incident["alert_at"]), fields["end"])
+        # Beam keeps microseconds, and times that are equal there must be so in a loop too.
+        start, end, raised = (
+            round(1e6 * seconds(incident[name])) / 1e6 for name in ("start", "end", "alert_at")
+        )
+        fields = {**incident, "start": start, "end": end, "time": max(raised, end)}
         fields["text"] = sentences.of(fields)
         return cls._make(fields[name] for name in cls._fields)
 

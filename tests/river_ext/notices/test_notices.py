@@ -161,3 +161,9 @@ def test_bad_options_and_snapshots_are_refused():
         Notices.from_dict(Notices().to_dict() | {"version": 4})
     with pytest.raises(ValueError, match="damaged"):
         Notices.from_dict(Notices().to_dict() | {"storms": [{}]})
+
+
+def test_alerts_in_the_same_microsecond_are_weighed_together():
+    records = [trouble(key, 0.5 + key * 3e-7, [9])[0][1] for key in range(2)]
+    assert records[0].start != records[1].start
+    assert [each.keys for each in Notices().add(records)] == [2]
