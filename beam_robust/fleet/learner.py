@@ -12,6 +12,7 @@ from river_ext import tables
 from river_ext.linear import times
 from river_ext.linear.encoding import numbers
 from river_ext.monitor import Incident, Tracker, feeding, tracker
+from river_ext.monitor.incident import Update
 from river_ext.monitor.state import OBSERVATION
 from river_ext.peers import FEATURE
 from river_ext.protocol import Rows
@@ -24,6 +25,7 @@ from ..blocks.block import Block
 from ..blocks.keys import Keys
 from ..keyed.machine import EARLIEST, NEVER, Machine, Step, last_of
 from ..keyed.table import CHUNK_KEYS, Table
+from ..rows import key_id
 from . import forecasts, late, models, ordering, outlet, rules
 from .fields import Shown
 from .models import Keyed
@@ -302,12 +304,16 @@ class Learner(Machine):
         return Rows(fields, options.target, features, y, t, *asked, late)
 
     def _advance(self, table: Table, places: np.ndarray, moments: np.ndarray, step: Step) -> None:
-        self._track(table, places, step, *tracker.no_readings(moments / 1e6))
-        self._changed(table, places, moments - 1)
+        same = table["silent"][places] > 0
+        told = self._track(table, places, step, *tracker.no_readings(moments / 1e6))
+        # A silence that has only grown is worth no snapshot.
+        news = {key_id(each.key) for each in told if not isinstance(each, Update)}
+        same[same] = [key_id(table.keys[at]) not in news for at in places[same]]
+        self._changed(table, places[~same], moments[~same] - 1)
 
     def _track(
         self, table: Table, places: np.ndarray, step: Step, *observed: Any, rows: Any = None
-    ) -> None:
+    ) -> list[Incident]:
         """`observed` is for `tracker.track`, and `rows` a block with which of it are planned."""
         states = table.live(places)
         is_ruled = self._book(table) or any(each.limits for each in states)
@@ -320,6 +326,7 @@ class Learner(Machine):
         table["silence"][places] = incidents.moments(runs["silence_due"])
         table["open"][places], table["silent"][places] = runs["open"], runs["silent"]
         outlet.tell(told, step, self.options)
+        return told
 
     def _changed(self, table: Table, places: np.ndarray, moments: np.ndarray) -> None:
         due = last_of(moments, self.options.snapshot_every)

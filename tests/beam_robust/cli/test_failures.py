@@ -51,7 +51,7 @@ def test_an_output_that_is_a_file_is_refused():
 
 @pytest.mark.parametrize(
     ("owner", "name", "calls"),
-    [(formats.CsvWriter, "write", 2), (report_folder, "make_report", 1), (Manifest, "save", 1)],
+    [(formats, "_for_csv", 4), (report_folder, "make_report", 1), (Manifest, "save", 1)],
     ids=["in the pipeline", "in the report", "while publishing"],
 )
 def test_a_failed_run_leaves_the_earlier_one_whole(rows, monkeypatch, owner, name, calls):
