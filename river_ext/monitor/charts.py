@@ -61,8 +61,8 @@ def begin(state: Record, low: float, high: float, latest: float) -> None:
 
 
 @part(inline=True)
-def _youth(rows: float) -> float:
-    return min(1 + (tuning.YOUNG / rows) ** 2, tuning.YOUNGEST)
+def _youth(state: Record, rows: float) -> float:
+    return min(1 + (tuning.YOUNG / rows) ** 2, tuning.YOUNGEST / max(state.moves, tuning.SELDOM))
 
 
 @part
@@ -74,7 +74,8 @@ def _set_margins(state: Record, place: int, changes: float) -> None:
     low, high = chart.usual.low, chart.usual.high
     if low <= high:
         size, far = high - low, tuning.SIGMAS * math.sqrt(chart.variance)
-        wide, youth = tuning.WIDE * (1 + tuning.LONGEST / changes) * size, _youth(state.remembered)
+        wide = tuning.WIDE * (1 + tuning.LONGEST / changes) * size
+        youth = _youth(state, state.remembered)
         least = state.youth * tuning.NARROW * size + 1e-9 * max(abs(low), abs(high))  # Rounding.
         if state.watched == RESIDUALS:  # The size of an error varies with the features.
             errors = tuning.ERRORS * math.sqrt(state.youth) * size
@@ -89,7 +90,7 @@ def set_limits(state: Record) -> None:
     for rows in state.block_rows:
         state.remembered += rows
     changes = max(state.remembered * state.moves, 1.0)  # A repeat shows nothing new.
-    state.youth = _youth(changes)
+    state.youth = _youth(state, changes)
     state.settled = changes >= tuning.SETTLED
     for place in range(CHARTS):
         _set_margins(state, place, changes)

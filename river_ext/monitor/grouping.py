@@ -94,7 +94,9 @@ def _evidence(state: Record, seen: Record) -> float:
             score *= tuning.LEAST_WEIGHT  # However vague the features, no reading moves so fast.
         elif excess <= 1:
             score *= state.moves / math.sqrt(state.youth)
-            score *= tuning.ORDINARY if state.watched == RESIDUALS else 1.0
+            # An error is not ordinary if only the key's youth keeps it within the limits.
+            ordinary = state.watched == RESIDUALS and excess * state.youth <= 1
+            score *= tuning.ORDINARY if ordinary else 1.0
     return seen.rows * score / tuning.LEAST_WEIGHT
 
 

@@ -34,7 +34,7 @@ SELDOM = 0.2  # Unless under this share of the values move, as with rain, which 
 FEWEST_ROWS = 5  # The first rows are screened by their median, once there are this many.
 YOUNG = 400.0  # Changes of value at which margins are still twice as wide,
 SETTLED = 250.0  # and before which the smooth charts have seen too little to be used.
-YOUNGEST = 50.0  # Margins are never more times wider.
+YOUNGEST = 10.0  # Margins are never more times wider, unless the values mostly repeat.
 SLIGHT = 0.1  # Of a young key's level, or of the largest move of a target with features.
 
 # Incidents

@@ -31,7 +31,7 @@ def events():
     """A row a second. One station has planned work, two have faults, and then all meet a front."""
     found = stations(8, 120, staggered=False) | {"late": stations(1, 120, staggered=True)["s0"]}
     found["s1"][1][60:70], found["s2"][1][80:90] = 0, found["s2"][1][80:90] + 9 * scale_of(2)
-    found["s3"][1][90:95] = -9999  # So young a key raises an alert only for what is gross.
+    found["s3"][1][90:95] = -9999
     rows = []
     for number, (key, (t, y)) in enumerate(found.items()):
         y[100:110] += 200 * scale_of(number % 8)
@@ -70,8 +70,8 @@ def run(source, **options):
 def test_bounded_rows_in_any_order_give_the_loops_results(by):
     out = run(bounded(shuffled(events())), peers=by or True)
     assert (by_key(out.predictions), raised(out.incidents)) == loop(events(), by)
-    assert ("s2", START + 80) in {(each.key, float(each.event_time)) for each in out.outliers}
-    assert ("s3", START + 90) in {(each.key, each.start) for each in raised(out.incidents)}
+    alerts = {(each.key, each.start) for each in raised(out.incidents)}
+    assert {("s2", START + 80), ("s3", START + 90)} <= alerts
     names = {key for key, _ in out.models if key.startswith("(")}
     assert names == ({"(peers) 0", "(peers) 1"} if by else {"(peers)"})
 
