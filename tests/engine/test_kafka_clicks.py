@@ -12,8 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from beam_robust import LabelledFleet
-from river_ext import PooledClassifier
-from tests.engine import topics
+from tests.engine import loops, topics
 from tests.engine.services import KAFKA, wait_for
 
 WAIT, SPAN, USERS = 8, 3, 40
@@ -54,19 +53,16 @@ class Shop:
         self._producer.produce(topic, json.dumps(message).encode(), partition=partition)
 
 
-def plain_loop(shop):
+def in_order(shop):
+    """Each offer's id and features, first with None and then with whether it was clicked."""
     steps = [(offer["at"], offer["at"], None, offer) for offer in shop.shown]
     for offer in shop.shown:
         settled = shop.clicks.get(offer["id"], round(offer["at"] + WAIT, 6))
         steps.append((settled, offer["at"], offer["id"] in shop.clicks, offer))
-    model, predictions = PooledClassifier(key="user"), {}
-    for *_, clicked, offer in sorted(steps, key=lambda step: step[:2]):
-        x = {name: offer[name] for name in ("user", "price", "rank")}
-        if clicked is None:
-            predictions[offer["id"]] = model.predict_proba_one(x)[True]
-        else:
-            model.learn_one(x, clicked)
-    return predictions
+    return [
+        (offer["id"], {name: offer[name] for name in ("user", "price", "rank")}, clicked)
+        for *_, clicked, offer in sorted(steps, key=lambda step: step[:2])
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +89,8 @@ def run(flink):
         wait_for(lambda: settled() == len(shop.shown), "the job to catch up")
         job.wait_for_checkpoint()
         outputs = {name: records() for name, records in read.items()}
-    return SimpleNamespace(shop=shop, expected=plain_loop(shop), **outputs)
+    expected = loops.pool(in_order(shop))
+    return SimpleNamespace(shop=shop, expected=expected, **outputs)
 
 
 def test_every_prediction_is_the_plain_loops(run):

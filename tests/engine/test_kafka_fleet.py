@@ -122,11 +122,10 @@ def final_reports(run):
     return {seconds(report["window_start"]): report for report in fullest_last}
 
 
-def assert_equals_the_plain_loop(rows, predictions, snapshots):
+def assert_equals(verdicts, models, predictions, snapshots):
     """No row is missing, even those that were written twice are right, and so is each model."""
-    verdicts, models = plain_loop(rows)
     assert set(map(identity, predictions)) == set(verdicts)
-    print(f"{len(predictions) - len(rows)} predictions were written twice")
+    print(f"{len(predictions) - len(verdicts)} predictions were written twice")
     for record in predictions:
         verdict = verdicts[identity(record)]
         expected = None if math.isnan(verdict.prediction) else verdict.prediction
@@ -138,7 +137,7 @@ def assert_equals_the_plain_loop(rows, predictions, snapshots):
 
 def test_every_prediction_and_final_model_is_the_plain_loops(run):
     assert len(run.verdicts) == len(run.rows) == 75 * TALKATIVE + 9 * (TURBINES - TALKATIVE)
-    assert_equals_the_plain_loop(run.rows, run.predictions, run.models)
+    assert_equals(*plain_loop(run.rows), run.predictions, run.models)
 
 
 def test_outliers_are_the_filtered_rows(run):

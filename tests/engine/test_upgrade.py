@@ -9,11 +9,12 @@ import pytest
 
 from beam_robust import LabelledFleet
 from beam_robust.streams import to_json
+from river_ext import Incident, Verdict
+from tests.engine import loops, topics
 from tests.engine import test_kafka_clicks as clicks
-from tests.engine import topics
 from tests.engine.services import KAFKA, ROOT, wait_for
-from tests.engine.test_kafka_fleet import OUTPUTS, assert_equals_the_plain_loop
-from tests.engine.wind_farm import WindFarm, identity, monitored_loop
+from tests.engine.test_kafka_fleet import OUTPUTS, assert_equals
+from tests.engine.wind_farm import WindFarm, as_json, identity, monitored_loop, plain_loop
 
 RELEASE, TURBINES = "045a47b", 100
 JOB = [
@@ -30,6 +31,19 @@ def release(tmp_path_factory):
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True)
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder
+
+
+def assert_goes_on(release, first, rest, out):
+    """The job is the release's loop over the first rows, and then today's from its snapshots."""
+    first = sorted(first, key=lambda row: row["at"])
+    judged, told_first, saved = loops.call_in(release, loops.fleet, first)
+    verdicts, models = plain_loop(rest, saved)
+    for row, verdict in zip(first, judged, strict=True):
+        verdicts[row["turbine"], row["at"]] = Verdict(*verdict)
+    assert_equals(verdicts, models, out["predictions"], out["models"])
+    told, later = monitored_loop(rest, saved)
+    told |= as_json(Incident(*each) for each in told_first)
+    assert told <= set(map(to_json, out["incidents"])) <= told | later
 
 
 def test_a_fleet_goes_on_with_its_waiting_rows_and_open_incidents(flink, release):
@@ -69,9 +83,7 @@ def test_a_fleet_goes_on_with_its_waiting_rows_and_open_incidents(flink, release
         job.wait_for_checkpoint()
         out = {name: records() for name, records in read.items()}
 
-    assert_equals_the_plain_loop(farm.rows, out["predictions"], out["models"])
-    told, later = monitored_loop(farm.rows)
-    assert told <= set(map(to_json, out["incidents"])) <= told | later
+    assert_goes_on(release, farm.rows[: 35 * TURBINES], farm.rows[35 * TURBINES :], out)
     assert still_open <= silences(False)
     assert out["late"] == out["invalid"] == []
     reports = {each["window_start"]: each for each in out["centers"]}.values()
@@ -90,7 +102,8 @@ def test_labels_and_a_pool_go_on(flink, release):
         return len({outcome["id"] for outcome in read["outcomes"]()})
 
     with flink.job("released clicks", *command, source=release) as job:
-        while not settled():  # Then every step has something.
+        # Then every step has something, and the releases learn alike from here on.
+        while settled() < 100:
             shop.send_wave(50)
         savepoint = job.savepoint()
     upgrade = f"--savepoint_path={savepoint}", "--upgrade_state", RESTORE
@@ -99,7 +112,7 @@ def test_labels_and_a_pool_go_on(flink, release):
         wait_for(lambda: settled() == len(shop.shown), "every outcome")
         out = {name: records() for name, records in read.items()}
 
-    expected = clicks.plain_loop(shop)
+    expected = loops.call_in(release, loops.pool, clicks.in_order(shop))
     assert {(each["id"], each["prediction"]) for each in out["outcomes"]} == expected.items()
     assert {each["id"] for each in out["outcomes"] if each["target"]} == shop.clicks.keys()
     assert out["late"] == out["invalid"] == out["unmatched"] == []

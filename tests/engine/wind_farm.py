@@ -72,20 +72,21 @@ def identity(record):
     return record["key"], round(seconds(record["event_time"]), 3)
 
 
-def monitored_loop(rows):
+def monitored_loop(rows, saved=None):
     """The incidents that the rows give, and those that only the clock can add after the last."""
-    return [_as_json(part) for part in _monitored(rows)]
+    return [as_json(part) for part in _monitored(rows, saved)]
 
 
 def noticed_loop(rows):
     """The notices up to the last row, and those that only the clock can add after it."""
     (told, later), last = _monitored(rows, updates=True), max(row["at"] for row in rows)
     parts = (told, last), (told + later, time.time() + 1e6)
-    return [_as_json(river_ext.Notices(target="power").add(*part)) for part in parts]
+    return [as_json(river_ext.Notices(target="power").add(*part)) for part in parts]
 
 
-def _monitored(rows, **options):
-    told, monitors = [], {}
+def _monitored(rows, saved=None, **options):
+    told = []
+    monitors = {key: river_ext.Monitor.from_dict(each) for key, each in (saved or {}).items()}
     for row in sorted(rows, key=lambda row: row["at"]):
         if (key := row["turbine"]) not in monitors:
             model = river_ext.RobustLinearRegression()
@@ -95,7 +96,7 @@ def _monitored(rows, **options):
     return told, [each for m in monitors.values() for each in m.advance(time.time() + 1e6)]
 
 
-def _as_json(records):
+def as_json(records):
     return {to_json(each.with_times(_stamp)) for each in records}
 
 
@@ -103,9 +104,10 @@ def _stamp(moment):
     return Timestamp(micros=round(moment * 1e6))
 
 
-def plain_loop(rows, **options):
+def plain_loop(rows, saved=None, **options):
     """Each row's verdict, and each turbine's last model."""
     verdicts, models = {}, defaultdict(lambda: river_ext.RobustLinearRegression(**options))
+    models |= {key: river_ext.from_dict(each) for key, each in (saved or {}).items()}
     for row in sorted(rows, key=lambda row: row["at"]):
         features = {"wind": row["wind"], "temp": row["temp"]}
         verdict = models[row["turbine"]].observe_one(features, row["power"], t=row["at"])
