@@ -17,7 +17,7 @@ from river_ext.protocol import Rows
 
 from ..blocks.block import Block
 from ..blocks.keys import Keys
-from ..keyed.machine import Step
+from ..keyed.machine import MILLISECOND, Step
 from ..keyed.packing import addressed
 from ..keyed.table import Table
 from ..rows import RowError, key_id, plain_key
@@ -44,6 +44,8 @@ class Groups(Learner):
     A group has no incidents and never expires. Its rows wait no longer than a key's do, or the
     keys' clocks would run ahead of them.
     """
+
+    lead = MILLISECOND
 
     prefix: ClassVar[str]
     puts_off, chunk_rows = False, 1 << 18  # Each chunk is split among all the shards.

@@ -85,13 +85,15 @@ class Machine(ABC):
         period: Items are taken at most this often,
         lateness: and this long after the watermark has passed them,
         at_once: but on arrival if their time is before this.
+        lead: How much sooner it fires, so as to be done before a machine that it feeds. Prism
+            fires that one's timer while an equal one of this still holds the watermark.
         puts_off: Whether old items may wait until many periods can be taken together.
     """
 
     namespace: ClassVar[str]  # Of its metrics.
     clocks: ClassVar[dict[str, int]] = {"due": NEVER}  # A new key's columns in the table.
     live_bytes: ClassVar[int] = 600  # About what an unpacked key takes, whatever its size.
-    period, lateness, at_once, puts_off = MILLISECOND, 0, EARLIEST, False
+    period, lateness, lead, at_once, puts_off = MILLISECOND, 0, 0, EARLIEST, False
 
     def __init__(self, options: Any) -> None:
         self.options = options
@@ -134,7 +136,9 @@ class Machine(ABC):
 
         Beam's windows end in the same way, so an output falls in the window of its item.
         """
-        return min(last_of(moment, self.period) + 1 - MILLISECOND + self.lateness, END_OF_INPUT)
+        end = last_of(moment, self.period) + 1
+        end -= self.lead if moment < end - self.lead else 0
+        return min(end - MILLISECOND + self.lateness, END_OF_INPUT)
 
     def horizon(self, firing: int) -> int:
         return NEVER if firing >= END_OF_INPUT else firing + MILLISECOND - self.lateness

@@ -12,7 +12,7 @@ from apache_beam.utils.timestamp import Timestamp
 from ..blocks.block import Block
 from ..blocks.parcels import pack, unpack
 from ..fleet.options import Options
-from ..keyed.machine import EARLIEST, NEVER, Machine, Step, wall_clock
+from ..keyed.machine import EARLIEST, MILLISECOND, NEVER, Machine, Step, wall_clock
 from ..keyed.table import Table
 from ..rows import Invalid, RowError, fields_of, key_id, plain_key, split_pair
 from .ledger import Event, Ledger, Verdict
@@ -82,7 +82,7 @@ def _address(identity: Any, timestamp: Timestamp, options: Options) -> str:
 class Join(Machine):
     """Its keys are the ids. Its timers keep the models' step, downstream, from running ahead."""
 
-    namespace = NAMESPACE
+    namespace, lead = NAMESPACE, 2 * MILLISECOND  # A pool may come between.
     options: Terms
 
     def __init__(self, terms: Terms) -> None:

@@ -110,7 +110,9 @@ def test_a_dead_letter_is_never_stamped_in_the_future():
 
 
 def counts(run):
-    return {each.key.metric.name: each.result for each in run.result.metrics().query()["counters"]}
+    """Prism lists its own counters too."""
+    found = ((each.key.metric, each.result) for each in run.result.metrics().query()["counters"])
+    return {name.name: count for name, count in found if name.namespace.startswith("beam_robust")}
 
 
 def test_a_message_that_the_broker_stamped_ahead_is_counted():
