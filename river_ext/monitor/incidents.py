@@ -139,7 +139,7 @@ def name(incident: Record) -> None:
     elif incident.kind != LEVEL_SHIFT and (incident.flagged or incident.kind != NOISE_CHANGE):
         both_ways = abs(incident.balance) < incident.swing / 2 and not incident.blames
         incident.kind = (
-            SPIKE if incident.rows < BURST_ROWS else NOISE_CHANGE if both_ways else BURST
+            NOISE_CHANGE if both_ways else SPIKE if incident.rows < BURST_ROWS else BURST
         )
 
 
