@@ -37,6 +37,7 @@ class Clustered(NamedTuple):
     refused: beam.PCollection | None
     saved: beam.PCollection | None
     fitted: beam.PCollection  # The results, before they are put in order.
+    grouped: beam.PCollection  # Has the blocks that came in time.
 
 
 class ReportFn(beam.DoFn):

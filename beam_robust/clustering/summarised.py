@@ -191,10 +191,10 @@ def cluster_by_summary(
 ) -> Clustered:
     """What comes of `(key id, block)` pairs, still in their windows."""
 
-    def run(label: str, step: _Pass, known: beam.PCollection | None) -> tuple[Any, Any]:
-        joined = (
-            blocks if known is None else join_results(label, blocks, known, streaming=streaming)
-        )
+    def with_results(label: str, results: beam.PCollection) -> beam.PCollection:
+        return join_results(label, blocks, results, streaming=streaming)
+
+    def run(label: str, step: _Pass, joined: beam.PCollection) -> tuple[Any, Any]:
         gather = beam.ParDo(_GatherFn(step))
         is_last = isinstance(step, _Flagging)
         tags = ("outliers", "assignments", "invalid", UNFINISHED) if is_last else ()
@@ -206,16 +206,17 @@ def cluster_by_summary(
         )
 
     if settings.uses_past:
-        _, results = run("Sketch", _Sketching(settings), None)
+        _, results = run("Sketch", _Sketching(settings), blocks)
     else:
-        _, results = run("Sample", _Sampling(settings), None)
-        _, results = run("Summarise", _Sampling(settings), results)
+        _, results = run("Sample", _Sampling(settings), blocks)
+        _, results = run("Summarise", _Sampling(settings), with_results("Summarise", results))
     if settings.options.n_outliers not in ("auto", 0):
-        _, results = run("Limit", _Limiting(settings), results)
+        _, results = run("Limit", _Limiting(settings), with_results("Limit", results))
     fitted = results
     results, saved = with_names(fitted, settings, streaming=streaming, saved=saved)
-    rows, results = run("Flag", _Flagging(settings), results)
+    joined = with_results("Flag", results)
+    rows, results = run("Flag", _Flagging(settings), joined)
     report = beam.ParDo(ReportFn(settings))
     report.label = "FlatMap(_report)"
     windows = results | "Report" >> report.with_outputs(FINDINGS, main="centers")
-    return Clustered(windows, rows, rows.invalid if streaming else None, saved, fitted)
+    return Clustered(windows, rows, rows.invalid if streaming else None, saved, fitted, joined)

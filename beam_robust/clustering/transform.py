@@ -22,6 +22,7 @@ from .in_memory import FitWindowFn
 from .monitoring import find_incidents
 from .naming import with_names
 from .output import FINDINGS, UNFINISHED, Clustered, ReportFn
+from .overdue import Overdue
 from .packing import PackBatchesFn, PackRowsFn
 from .records import Assignment, Centers, Clustering
 from .settings import COUNTERS, Arguments, Settings
@@ -82,6 +83,9 @@ class ClusterWindows(Arguments, beam.PTransform):
         if found.refused is not None:
             refused = self._typed(found.refused, Invalid)
             invalid.append(in_global_window(refused, "Refused"))
+        if _may_drop_rows(rows, windowing):
+            overdue = (blocks, found.grouped) | "Overdue" >> Overdue(settings, windowing)
+            invalid.append(self._typed(overdue, Invalid))
         counted = invalid | "Invalid" >> beam.Flatten() | "CountInvalid" >> beam.Map(_counted)
         assignments = self._typed(found.rows.assignments, Assignment)
         clustering = Clustering(
@@ -136,7 +140,8 @@ class ClusterWithOutliers(ClusterWindows):
 
     The answer does not depend on the arrival order or the bundles. A cluster keeps its id from
     window to window. Each early or late pane restates its whole window, whatever the accumulation
-    mode. A row whose features are not all finite numbers goes to `invalid`.
+    mode. A row goes to `invalid` if its features are not all finite numbers, or if it comes later
+    than its windows allow.
 
     Args:
         n_clusters: How many centers to find. A window with fewer distinct rows gives fewer.
@@ -209,16 +214,15 @@ def _cluster_in_memory(
     blocks: beam.PCollection, settings: Settings, *, streaming: bool, saved: beam.PCollection | None
 ) -> Clustered:
     fit = beam.ParDo(FitWindowFn(settings, streaming=streaming))
-    fitted = (
-        blocks | "Group" >> beam.GroupByKey() | "Fit" >> fit.with_outputs("invalid", main="results")
-    )
+    grouped = blocks | "Group" >> beam.GroupByKey()
+    fitted = grouped | "Fit" >> fit.with_outputs("invalid", main="results")
     results, saved = with_names(
         as_parcels(fitted.results), settings, streaming=streaming, saved=saved
     )
     outputs = results | "Report" >> beam.ParDo(ReportFn(settings)).with_outputs(
         "outliers", "assignments", FINDINGS, UNFINISHED, main="centers"
     )
-    return Clustered(outputs, outputs, fitted.invalid, saved, fitted.results)
+    return Clustered(outputs, outputs, fitted.invalid, saved, fitted.results, grouped)
 
 
 def _suited(settings: Settings, windowing: Windowing) -> Settings:
@@ -250,6 +254,10 @@ def _accumulating(windowing: Windowing) -> Windowing:
         AccumulationMode.ACCUMULATING,
         allowed_lateness=float(windowing.allowed_lateness),
     )
+
+
+def _may_drop_rows(rows: beam.PCollection, windowing: Windowing) -> bool:
+    return not (rows.is_bounded or isinstance(windowing.windowfn, GlobalWindows))
 
 
 def _fires_once(windowing: Windowing) -> bool:

@@ -91,9 +91,8 @@ class Groups(Learner):
     ) -> np.ndarray:
         model, keys = table.live(places)[0].model, block.keys.compact()
         codes = np.array([key_code(key) for key in keys.distinct])[keys.codes]
-        invalid = self._note(
-            model, block, codes, self._rows(block, self._planned(table, block)), learn
-        )
+        rows = self._rows(block, self._rules(table).planned(block))
+        invalid = self._note(model, block, codes, rows, learn)
         if learn:
             model.latest = max(int(block.times.max()), int(table["shown"][places[0]]))
         step.emit(CUED, addressed(outlet.without(block, invalid, step, self.options), self._shards))

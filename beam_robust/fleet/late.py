@@ -15,7 +15,7 @@ from .options import Options
 from .records import Late, Outlier
 
 # The model is no longer the one that the row would have met, so only a gross error is news.
-_GROSS = 10.0
+GROSS = 10.0
 _QUIET = 3_600_000_000  # A key's late rows within this time of each other raise one alert.
 
 
@@ -45,7 +45,7 @@ def tell(
     actual = numbers(block.column(options.target)) if options.target else columns["target"]
     expected = numbers(columns["prediction"])
     with np.errstate(invalid="ignore"):
-        gross = (columns["score"] > _GROSS) & ~(abs(actual - expected) < slack)
+        gross = (columns["score"] > GROSS) & ~(abs(actual - expected) < slack)
     gross &= is_new(table, block, places, options)
     outlet.emit(Outlier, *outlet.where(gross, block, columns), step, options)
     for row in np.flatnonzero(gross & options.monitor).tolist():

@@ -1,7 +1,6 @@
 """The machine of a fleet: each key's rows go in order through its model and its monitor."""
 
 import copy
-import functools
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, repeat
 from typing import Any, ClassVar
@@ -10,14 +9,12 @@ import numpy as np
 
 from river_ext import tables
 from river_ext.linear import times
-from river_ext.linear.encoding import numbers
 from river_ext.monitor import Incident, Tracker, feeding, tracker
 from river_ext.monitor.incident import Update
 from river_ext.monitor.state import OBSERVATION
 from river_ext.peers import FEATURE
 from river_ext.protocol import Rows
-from river_ext.rules import Rulebook, pardon
-from river_ext.rules.limits import Limits
+from river_ext.rules import pardon
 from river_ext.verdict import Verdicts
 
 from .. import incidents
@@ -27,6 +24,7 @@ from ..keyed.machine import EARLIEST, NEVER, Machine, Step, last_of
 from ..keyed.table import CHUNK_KEYS, Table
 from ..rows import key_id
 from . import forecasts, late, models, ordering, outlet, rules
+from .enforcing import InForce
 from .fields import Shown
 from .models import Keyed
 from .options import Options
@@ -89,7 +87,7 @@ class Learner(Machine):
 
     def _take_rules(self, table: Table, change: rules.Change, step: Step) -> None:
         """Their keys first come up to that time, as they would have if a timer had fired."""
-        time, books = change.time, [change.book, *[self._book(table)] * change.replaces]
+        time, books = change.time, [change.book, *[self._rules(table).book] * change.replaces]
         theirs = [
             place
             for chunk in (table.chunks() if self.options.monitor else ())
@@ -117,7 +115,7 @@ class Learner(Machine):
             for rows in self._chunks(block, order[is_late], places):
                 self._judge_late(table, block[rows], places[rows], step)
             # With a target, it is enough that a planned row's is hidden.
-            spared = None if options.target else self._planned(table, block)
+            spared = None if options.target else self._rules(table).planned(block)
             order = order[~is_late]
             for stretch, learn in ordering.stretches(block.times, order, places, options, spared):
                 for rows in self._chunks(block, stretch, places):
@@ -219,7 +217,8 @@ class Learner(Machine):
         step: Step,
     ) -> np.ndarray:
         """Returns which rows had a sound target."""
-        options, states, planned = self.options, table.live(places), self._planned(table, block)
+        options, states = self.options, table.live(places)
+        planned = self._rules(table).planned(block)
         rows = self._rows(block, planned)
         verdicts, y = self._verdicts(states, stops, rows, learn, planned)
         columns: dict[str, Any] = dict(verdicts)
@@ -230,7 +229,7 @@ class Learner(Machine):
         seen = feeding.observations(verdicts, y, seconds, options.watched, learn)
         if options.monitor:
             blamed = feeding.blamed(columns)
-            self._track(table, places, step, stops, seen, blamed, rows=(block, planned))
+            self._track(table, places, step, stops, seen, blamed, block, planned)
         if not step.replayed:
             outlet.verdicts(block, columns, step, options)
         return ~np.isnan(seen["score"])
@@ -238,7 +237,8 @@ class Learner(Machine):
     def _judge_late(self, table: Table, block: Block, places: np.ndarray, step: Step) -> None:
         starts = _runs(places)
         states, stops = table.live(places[starts]), [*starts[1:], len(block)]
-        planned, book = self._planned(table, block), self._book(table)
+        in_force = self._rules(table)
+        planned, book = in_force.planned(block), in_force.book
         rows = self._rows(block, planned, late=True)
         verdicts, _ = self._verdicts(states, stops, rows, False, planned)
         slack = np.repeat([getattr(it.model, "slack", 0.0) for it in states], np.diff([0, *stops]))
@@ -246,9 +246,8 @@ class Learner(Machine):
         if self.options.monitor and book:
             skipped = ~late.is_new(table, block, places, self.options)
             skipped |= False if planned is None else planned
-            told, now = self._rule(table, places[starts], states), table["shown"][places] / 1e6
-            for limits, run, given in self._limited(block, states, stops, skipped):
-                told += limits.check_late(*given, float(now[run.start]))
+            told = in_force.apply(places[starts], states)
+            told += in_force.check_late(block, states, stops, skipped, table["shown"][places] / 1e6)
             outlet.tell(told, step, self.options)
 
     def _verdicts(
@@ -260,37 +259,8 @@ class Learner(Machine):
         beyond = notes[:, 1] if self.options.peers and notes is not None else None
         return verdicts, pardon.many(verdicts, rows.y, planned, beyond)
 
-    def _book(self, table: Table) -> Rulebook:
-        return rules.book_of(self.options.rules, table.common)
-
-    def _planned(self, table: Table, block: Block) -> np.ndarray | None:
-        """Which rows are in planned work, if any is."""
-        if not (book := self._book(table)).has_plan:
-            return None
-        planned = book.planned(block.keys.distinct, block.keys.codes, block.times / 1e6)
-        return planned if planned.any() else None
-
-    def _rule(self, table: Table, places: np.ndarray, states: list[Keyed]) -> list[Incident]:
-        """Put these keys under the present rules. Returns the excursions that this closes."""
-        book, options, closed = self._book(table), self.options, []
-        for place, each in zip(places.tolist(), states, strict=True):
-            if (terms := book.terms(table.keys[place])) or each.limits:
-                limits = each.limits or Limits(table.keys[place], options.target is None)
-                closed += limits.take(terms, each.tracker, options.sensitivity)
-                each.limits = limits if terms else None
-        return closed
-
-    def _limited(
-        self, block: Block, states: list[Keyed], stops: Sequence[int], skipped: np.ndarray | None
-    ) -> Iterator[tuple[Limits, slice, tuple[Any, Any, Any]]]:
-        """Each key's limits, its rows, and what they check of those."""
-        target = self.options.target or ""
-        column = functools.cache(lambda name: numbers(block.column(name or target)))
-        seconds = times.column(block.seconds())
-        for each, run in zip(states, map(slice, [0, *stops], stops), strict=True):
-            if each.limits:
-                own = False if skipped is None else skipped[run]
-                yield each.limits, run, (lambda name, run=run: column(name)[run], seconds[run], own)
+    def _rules(self, table: Table) -> InForce:
+        return InForce(table, self.options)
 
     def _rows(self, block: Block, planned: np.ndarray | None, late: bool = False) -> Rows:
         options, count = self.options, len(block)
@@ -312,16 +282,23 @@ class Learner(Machine):
         self._changed(table, places[~same], moments[~same] - 1)
 
     def _track(
-        self, table: Table, places: np.ndarray, step: Step, *observed: Any, rows: Any = None
+        self,
+        table: Table,
+        places: np.ndarray,
+        step: Step,
+        stops: Sequence[int],
+        seen: np.ndarray,
+        blamed: Any,
+        block: Block | None = None,
+        planned: np.ndarray | None = None,
     ) -> list[Incident]:
-        """`observed` is for `tracker.track`, and `rows` a block with which of it are planned."""
-        states = table.live(places)
-        is_ruled = self._book(table) or any(each.limits for each in states)
-        closed = self._rule(table, places, states) if is_ruled else []
-        told, runs = tracker.track([each.tracker for each in states], *observed)
+        """Show the trackers what was `seen`, and the limits the rows that it came from, if any."""
+        states, in_force = table.live(places), self._rules(table)
+        is_ruled = in_force.bind(states)
+        closed = in_force.apply(places, states) if is_ruled else []
+        told, runs = tracker.track([each.tracker for each in states], stops, seen, blamed)
         if is_ruled:
-            limited = self._limited(rows[0], states, observed[0], rows[1]) if rows else ()
-            told += closed + [it for limits, _, given in limited for _, it in limits.check(*given)]
+            told += closed + (in_force.check(block, states, stops, planned) if block else [])
             runs["open"] += [min(each.limits.n_open, 100) if each.limits else 0 for each in states]
         table["silence"][places] = incidents.moments(runs["silence_due"])
         table["open"][places], table["silent"][places] = runs["open"], runs["silent"]

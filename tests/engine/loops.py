@@ -18,16 +18,23 @@ def call_in(release, function, argument):
     return json.loads(done.stdout)
 
 
-def fleet(rows):
-    """Each row's verdict, the incidents, and each turbine's monitor once it is silent."""
-    verdicts, told, monitors = [], [], {}
+def monitored(rows, monitors, **options):
+    """Each row's verdict, and the incidents. A new turbine is added to `monitors`."""
+    verdicts, told = [], []
     for row in rows:
         if (key := row["turbine"]) not in monitors:
-            monitors[key] = river_ext.Monitor(river_ext.RobustLinearRegression(), key=key)
+            model = river_ext.RobustLinearRegression()
+            monitors[key] = river_ext.Monitor(model, key=key, **options)
         features = {"wind": row["wind"], "temp": row["temp"]}
         verdict, incidents = monitors[key].observe_one(features, row["power"], t=row["at"])
         verdicts.append(verdict)
         told += incidents
+    return verdicts, told
+
+
+def fleet(rows):
+    """Those, and each turbine's monitor once it is silent."""
+    verdicts, told = monitored(rows, monitors := {})
     told += [each for m in monitors.values() for each in m.advance(rows[-1]["at"] + 10)]
     return verdicts, told, {key: monitor.to_dict() for key, monitor in monitors.items()}
 

@@ -98,3 +98,8 @@ def test_cluster_writes_files_while_the_topic_is_open(flink, tmp_path):
             tmp_path / "outliers",
             lambda found: {row["temp"] for row in hot} <= {each["row"]["temp"] for each in found},
         )
+        straggler = farm.rows[0] | {"at": farm.rows[0]["at"] - 3600}
+        farm.send([json.dumps(straggler).encode()])
+        [record] = wait_for_records(job, tmp_path / "invalid", bool)
+        assert "its window had closed" in record["reason"]
+        assert json.loads(record["row"])["temp"] == straggler["temp"]

@@ -182,7 +182,11 @@ def test_a_late_row_is_set_aside_with_a_prediction(run):
 def test_unreadable_messages_are_set_aside(run):
     texts = {(message or b"").decode(errors="backslashreplace") for message in UNREADABLE}
     assert {record["row"] for record in run.invalid} == texts
-    assert run.unclustered == []
+
+
+def test_a_row_of_a_closed_window_is_set_aside_and_no_other(run):
+    assert run.unclustered
+    assert all(record["row"] == run.straggler for record in run.unclustered)
 
 
 def test_each_windows_report_is_that_of_a_batch_job(run):

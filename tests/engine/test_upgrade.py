@@ -85,7 +85,7 @@ def test_a_fleet_goes_on_with_its_waiting_rows_and_open_incidents(flink, release
 
     assert_goes_on(release, farm.rows[: 35 * TURBINES], farm.rows[35 * TURBINES :], out)
     assert still_open <= silences(False)
-    assert out["late"] == out["invalid"] == []
+    assert out["late"] == out["invalid"] == out["unclustered"] == []
     reports = {each["window_start"]: each for each in out["centers"]}.values()
     assert sum(each["n_rows"] for each in reports) == len(farm.rows)
     assert sum(len(each["new_ids"]) for each in reports) == 3, json.dumps(list(reports))

@@ -10,7 +10,7 @@ from apache_beam.utils.timestamp import Timestamp
 
 import river_ext
 from beam_robust.streams import to_json
-from tests.engine import topics
+from tests.engine import loops, topics
 
 # A wave covers the last SPAN seconds before it is sent.
 SPAN = 4
@@ -85,14 +85,8 @@ def noticed_loop(rows):
 
 
 def _monitored(rows, saved=None, **options):
-    told = []
     monitors = {key: river_ext.Monitor.from_dict(each) for key, each in (saved or {}).items()}
-    for row in sorted(rows, key=lambda row: row["at"]):
-        if (key := row["turbine"]) not in monitors:
-            model = river_ext.RobustLinearRegression()
-            monitors[key] = river_ext.Monitor(model, key=key, **options)
-        features = {"wind": row["wind"], "temp": row["temp"]}
-        told += monitors[key].observe_one(features, row["power"], t=row["at"])[1]
+    _, told = loops.monitored(sorted(rows, key=lambda row: row["at"]), monitors, **options)
     return told, [each for m in monitors.values() for each in m.advance(time.time() + 1e6)]
 
 

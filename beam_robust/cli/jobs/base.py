@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 Outputs = list[tuple[Output, beam.PCollection]]
 
 ONLY_KEY = "all"
-GROSS = 10.0  # The score above which a row is an outlier and an alert, even out of its turn.
 AHEAD = "the time is far ahead of the other rows"
 
 

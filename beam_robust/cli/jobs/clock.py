@@ -9,7 +9,7 @@ import numpy as np
 _FEW = 8  # times that are taken for mistakes, whatever else the input holds
 _LOOKED_AT, _REMEMBERED = 4096, 256  # latest minutes that have rows
 _FAR = 10  # times as long as what follows
-_HOUR, _DAY, _MONTH = 60, 24 * 60, 30 * 24 * 60
+HOUR, DAY, MONTH = 60, 24 * 60, 30 * 24 * 60  # in minutes
 
 
 def trusted_until(minutes: np.ndarray, counts: np.ndarray, clock: Mapping[str, Any]) -> int | None:
@@ -32,9 +32,9 @@ def trusted_until(minutes: np.ndarray, counts: np.ndarray, clock: Mapping[str, A
     leap = _before_leap(times, earlier)
     times = times[-_LOOKED_AT:]
     gaps, half = np.diff(times), (len(times) - 1) // 2
-    usual = np.sort(gaps[:half])[-3] if half >= _FEW else _MONTH
+    usual = np.sort(gaps[:half])[-3] if half >= _FEW else MONTH
     after = np.arange(len(gaps), 0, -1)
-    for at in half + np.flatnonzero((gaps > np.maximum(_FAR * usual * after, _HOUR))[half:]):
+    for at in half + np.flatnonzero((gaps > np.maximum(_FAR * usual * after, HOUR))[half:]):
         if earlier and times[at] < earlier[-1]:
             continue
         ahead = counts[minutes > times[at]].sum()
@@ -47,11 +47,11 @@ def trusted_until(minutes: np.ndarray, counts: np.ndarray, clock: Mapping[str, A
 
 def _before_leap(times: np.ndarray, earlier: list[int]) -> int | None:
     # A wrong zone is off by less than a day, and made-up rows run on with no leap.
-    past = int(times.searchsorted(time.time() / 60 + _DAY))
+    past = int(times.searchsorted(time.time() / 60 + DAY))
     if not 1 < past < len(times) or (earlier and earlier[-1] >= times[past]):
         return None
     steps = np.diff(times[: past + 1])
-    return int(times[past - 1]) if steps[-1] > max(_FAR * np.median(steps[:-1]), _MONTH) else None
+    return int(times[past - 1]) if steps[-1] > max(_FAR * np.median(steps[:-1]), MONTH) else None
 
 
 def advanced(clock: Mapping[str, Any], trusted: np.ndarray, minutes: np.ndarray) -> dict[str, Any]:

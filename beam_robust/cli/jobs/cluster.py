@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -22,7 +22,6 @@ from beam_robust.cli.jobs.base import (
     Results,
     columns_of,
     count_late,
-    split_off,
     with_columns,
     with_input_row,
 )
@@ -39,8 +38,6 @@ from beam_robust.cli.writing.tally import Tally
 from beam_robust.clustering.resuming import Resume
 from beam_robust.clustering.transform import ClusterWindows, is_streaming
 
-_TIMESTAMP = beam.DoFn.TimestampParam
-_MILLISECOND = 1000
 _CENTERS = columns_of(Centers)
 _PLACED = columns_of(Assignment, "center", "outlier", "row")
 _OUTLIERS = _PLACED | {"center": pa.list_(pa.float64())}
@@ -76,12 +73,7 @@ class Cluster:
         self, batches: beam.PCollection, ahead: Any, plan: Plan, past: Past, lateness: float | None
     ) -> Results:
         request, cluster = plan.request, self._transform(plan.request, lateness)
-        refused, outputs, tallies = [], [], []
-        if lateness is not None:
-            batches, dropped = batches | "Overdue" >> beam.FlatMap(
-                _set_overdue_aside, request.time[0], self.window_seconds, lateness
-            ).with_outputs("overdue", main="punctual")
-            refused.append(dropped)
+        outputs, tallies = [], []
         if is_streaming(batches):
             if self.resume is not None:
                 raise UserError("--resume is for files. A streaming job keeps its own state.")
@@ -105,7 +97,7 @@ class Cluster:
         )
         return Results(
             [centers, outliers, *outputs],
-            [found["invalid"], *refused] | "Refused" >> beam.Flatten(),
+            found["invalid"],
             found["incidents"],
             [centers, (assignments, found["assignments"])],
             tallies=tallies,
@@ -162,17 +154,6 @@ class Cluster:
             monitor=True,
             sensitivity=self.sensitivity,
         )
-
-
-def _set_overdue_aside(
-    batch: pa.RecordBatch, time: str, window: float, lateness: float, sent: Any = _TIMESTAMP
-) -> Iterator[Any]:
-    """Keeps the rows of closed windows, which Beam would drop without a trace."""
-    width = Duration(window).micros
-    last = (micros(batch[time]) // width + 1) * width - _MILLISECOND
-    overdue = last + Duration(lateness).micros < sent.micros
-    reason = "it was sent after its window had closed; see --lateness"
-    yield from split_off(batch, overdue, "overdue", reason)
 
 
 def _placed(late: pa.RecordBatch, window: float) -> pa.RecordBatch:

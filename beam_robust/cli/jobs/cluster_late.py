@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from beam_robust.cli.jobs import incidents
-from beam_robust.cli.jobs.base import GROSS, split_off
+from beam_robust.cli.jobs.base import split_off
 from beam_robust.cli.reading.times import INSTANT, micros
 from beam_robust.clustering.features import bounded, points_of
 from beam_robust.clustering.resuming import closed_until
 from beam_robust.clustering.saved import from_json
 from beam_robust.clustering.settings import Settings
+from beam_robust.fleet.late import GROSS
 from beam_robust.rows import distinct_keys, invalid_batch, key_id
 from river_ext.cluster.judge import Usual, reach
 from river_ext.cluster.stored import series_from_plain, tracks_from_plain

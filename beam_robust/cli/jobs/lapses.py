@@ -5,20 +5,20 @@ target for the worse predictions.
 """
 
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from apache_beam.io.filesystems import FileSystems
 
-from beam_robust.cli.jobs.base import GROSS
 from beam_robust.cli.jobs.incidents import Record, own_alert
 from beam_robust.cli.reading.request import Request
 from beam_robust.cli.reading.times import INSTANT
 from beam_robust.cli.report.database import open_tables, records
-from beam_robust.cli.writing.manifest import LAPSES, Manifest, read_json
+from beam_robust.cli.writing.manifest import LAPSES, Manifest
 from beam_robust.cli.writing.parts import Output
+from beam_robust.fleet.late import GROSS
 from river_ext.monitor import tuning
 from river_ext.rules import Rulebook
 
@@ -99,8 +99,7 @@ class Lapses:
     """
 
     def __init__(self, earlier: Manifest, reset: Sequence[str], book: Rulebook) -> None:
-        path = earlier.path(LAPSES)
-        state = read_json(path) if LAPSES in earlier.latest and FileSystems.exists(path) else {}
+        state = earlier.recalled(LAPSES, operator.itemgetter("keys", "explained"))
         self._age = _SETTLED * bool(earlier.latest and not state)  # Of a key that it does not know.
         self._job, self._book = earlier.summary.get("job", {}), book
         keys = {key: known for key, known in state.get("keys", {}).items() if key not in reset}

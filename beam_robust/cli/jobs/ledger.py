@@ -30,7 +30,6 @@ from river_ext.cluster.mergeable import fingerprints
 
 PRINTS = Output("ledger", pa.schema({"print": pa.uint64()}), format="parquet")
 MINUTE = 60_000_000
-_DAY = 24 * 60
 _MOST_SPANS = 16
 _COPY = 16  # rows of a key in a row, all equally often in the input, are no coincidence
 _AHEAD = "Rows far ahead of the rest, whose time may be mistyped and which are not learned"
@@ -204,7 +203,7 @@ def _outlook(histogram: _Minutes, earlier: Manifest) -> Outlook:
         for name in run["files"]
     ]
     gaps = np.diff(minutes)
-    cuts = sorted(1 + at for at in np.argsort(gaps)[1 - _MOST_SPANS :] if gaps[at] > _DAY)
+    cuts = sorted(1 + at for at in np.argsort(gaps)[1 - _MOST_SPANS :] if gaps[at] > clock.DAY)
     spans = [part[[0, -1]].tolist() for part in np.split(minutes, cuts) if len(part)]
     minutes, counts = minutes[counts > 0], counts[counts > 0]
     until = clock.trusted_until(minutes, counts, was)

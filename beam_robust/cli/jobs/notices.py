@@ -14,7 +14,6 @@ from typing import Any, NamedTuple, Self
 import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
-from apache_beam.io.filesystems import FileSystems
 
 from beam_robust import SendNotices, ToNotices
 from beam_robust.cli import wording
@@ -25,7 +24,7 @@ from beam_robust.cli.jobs.history import Draft
 from beam_robust.cli.jobs.incidents import Record
 from beam_robust.cli.reading.times import INSTANT
 from beam_robust.cli.report.sentences import involved, sentences_for
-from beam_robust.cli.writing.manifest import STORMS, Manifest, read_json
+from beam_robust.cli.writing.manifest import STORMS, Manifest
 from beam_robust.cli.writing.parts import Output
 from beam_robust.notices.transform import WAIT
 from river_ext import Notice, Receiver
@@ -140,7 +139,8 @@ def follow(
 
     ours = {e.id: _row(e, e.id not in before) for e in (*told, *triage.open_notices())}
     left = []
-    for old in {each["id"]: each for each in _last(earlier, "notices", OUTPUT.schema)}.values():
+    last = incidents.read(earlier.written("notices"), OUTPUT.schema)
+    for old in {each["id"]: each for each in last}.values():
         old["new"] &= earlier.untold
         if old["id"] in ours or old["new"]:
             ours.setdefault(old["id"], old)["new"] |= old["new"]
@@ -152,22 +152,11 @@ def follow(
 
 
 def _saved(earlier: Manifest) -> dict[str, Any]:
-    if STORMS not in earlier.latest or not FileSystems.exists(path := earlier.path(STORMS)):
-        return {}
-    try:
-        Triage(saved=(saved := read_json(path)))
-    except ValueError as error:
-        raise UserError(f"Cannot resume from {path}: {error}. Restore or delete it.") from error
-    return saved
-
-
-def _last(earlier: Manifest, table: str, schema: pa.Schema) -> list[Record]:
-    paths = map(earlier.path, earlier.last(table))
-    return incidents.read(filter(FileSystems.exists, paths), schema)
+    return earlier.recalled(STORMS, lambda saved: Triage(saved=saved))
 
 
 def _open_alerts(earlier: Manifest) -> list[str]:
-    found = incidents.latest(_last(earlier, "incidents", incidents.SCHEMA))
+    found = incidents.latest(incidents.read(earlier.written("incidents"), incidents.SCHEMA))
     return [each["id"] for each in found if each["open"] and each["alert_at"] is not None]
 
 

@@ -190,8 +190,7 @@ class Run:
             told, moved = followed.unexplained(told) + followed.alerts, moved | followed.first
             steps += followed.steps
             draft.put(LAPSES, json.dumps(followed.state).encode())
-        paths = map(earlier.path, earlier.last("incidents"))
-        before = incidents.read(filter(FileSystems.exists, paths), self._incident_schema)
+        before = incidents.read(earlier.written("incidents"), self._incident_schema)
         found, left = incidents.reconcile(told, incidents.latest(before), moved, earlier.untold)
         draft.restate("incidents", pa.Table.from_pylist(left, self._incident_schema))
         return found, steps

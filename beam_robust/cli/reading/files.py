@@ -2,6 +2,7 @@
 
 import bz2
 import contextlib
+import errno
 import glob
 import gzip
 import lzma
@@ -47,6 +48,18 @@ def write_bytes(path: str, content: bytes) -> None:
     """Makes a file, and its folder."""
     with FileSystems.create(path) as file:
         file.write(content)
+
+
+def flush(paths: Iterable[str]) -> None:
+    """Makes local files, and folders' lists of them, outlast a power cut."""
+    for path in set(filter(is_local, paths)) if os.name == "posix" else ():
+        with contextlib.ExitStack() as stack:
+            stack.callback(os.close, descriptor := os.open(path, os.O_RDONLY))
+            try:
+                os.fsync(descriptor)
+            except OSError as error:
+                if error.errno != errno.EINVAL:  # A network share may not do it for a folder.
+                    raise
 
 
 def local(path: str, scratch: str) -> str:

@@ -9,14 +9,14 @@ import dataclasses
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from apache_beam.io.filesystems import FileSystems
 from filelock import FileLock, Timeout
 
 from beam_robust.cli.errors import UserError
-from beam_robust.cli.reading.files import files_in, is_local, write_bytes
+from beam_robust.cli.reading.files import files_in, flush, is_local, write_bytes
 from beam_robust.cli.writing.manifest import LAPSES, REPORT, STATE, STORMS, SUMMARY, Manifest
 
 
@@ -76,6 +76,7 @@ class OutputFolder:
         }
         pending |= dict.fromkeys(sorted(set(self.held.files).difference(manifest.files)))
         manifest = dataclasses.replace(manifest, id=self.id, pending=pending)
+        flush([*staged.values(), *_folders(staged.values()), self.staging])
         manifest.save()
         _settled(manifest)
 
@@ -152,9 +153,15 @@ def _settled(manifest: Manifest) -> Manifest:
             if not FileSystems.exists(parent):
                 FileSystems.mkdirs(parent)
             FileSystems.rename([path], [place])
+    flush(_folders(manifest.place(name) for name, waiting in manifest.pending.items() if waiting))
     manifest = dataclasses.replace(manifest, pending={})
     manifest.save()
     return manifest
+
+
+def _folders(paths: Iterable[str]) -> set[str]:
+    folders = {FileSystems.split(path)[0] for path in filter(is_local, paths)}
+    return set(filter(os.path.isdir, folders))
 
 
 def _clear(folder: str, staging: str) -> None:

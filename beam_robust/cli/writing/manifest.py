@@ -4,14 +4,14 @@ import dataclasses
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from apache_beam.io.filesystems import FileSystems
 
 from beam_robust.cli.errors import UserError
-from beam_robust.cli.reading.files import files_in, read_bytes, write_bytes
+from beam_robust.cli.reading.files import files_in, flush, read_bytes, write_bytes
 
 VERSION = 3
 MANIFEST, SUMMARY, REPORT = "manifest.json", "summary.json", "report.html"
@@ -70,7 +70,9 @@ class Manifest:
         fields = {"version": VERSION} | dataclasses.asdict(self)
         del fields["folder"]
         write_bytes(draft := self.place(f".{MANIFEST}"), json.dumps(fields).encode())
+        flush([draft])
         FileSystems.rename([draft], [self.place(MANIFEST)])
+        flush([self.folder])
 
     @property
     def files(self) -> list[str]:
@@ -112,6 +114,20 @@ class Manifest:
         """The names of the last run's files of a table."""
         names = [*self.latest, *(self.runs[-1]["files"] if self.runs else ())]
         return [name for name in names if name.startswith(f"{table}/")]
+
+    def written(self, table: str) -> list[str]:
+        """The paths of those that the user has not deleted."""
+        return list(filter(FileSystems.exists, map(self.path, self.last(table))))
+
+    def recalled(self, name: str, check: Callable[[Any], object]) -> dict[str, Any]:
+        """A JSON file that the last run left for the next. Empty if it is not there."""
+        if name not in self.latest or not FileSystems.exists(path := self.path(name)):
+            return {}
+        try:
+            check(saved := read_json(path))
+        except (ValueError, TypeError, LookupError) as error:
+            raise UserError(f"Cannot resume from {path}: {error}. Restore or delete it.") from error
+        return saved
 
     def state(self, table: str) -> list[str]:
         """The paths of a table to go on from. With no manifest, any file in it will do."""

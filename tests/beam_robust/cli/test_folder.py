@@ -1,6 +1,7 @@
 """A folder keeps every run's results, loses no file of its user's, and survives a kill."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -127,6 +128,31 @@ def test_a_kill_at_any_file_operation_leaves_the_old_folder_or_the_new(rows, lin
         files = {path.relative_to("out").as_posix() for path in Path("out").rglob("*.*")}
         assert files == {"manifest.json", *listed("out")}
     assert invoke(line).exit_code == 0
+
+
+def test_a_manifest_names_only_files_that_would_outlast_a_power_cut(rows, monkeypatch):
+    flushed, unflushed, rename = set(), [], os.rename
+
+    def checked_rename(source, target):
+        if target.endswith("manifest.json"):
+            waiting = filter(None, json.loads(Path(source).read_text())["pending"].values())
+            paths = [Path(source), *(Path("out", name) for name in waiting)]
+            unflushed.append([path for path in paths if path.stat().st_ino not in flushed])
+        rename(source, target)
+
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
+    monkeypatch.setattr(os, "rename", checked_rename)
+    run(LEARN)
+    assert unflushed and not any(unflushed)
+    assert {Path("out", name).stat().st_ino for name in ("", "models", "predictions")} <= flushed
+
+
+@pytest.mark.parametrize("text", ['{"keys": {', "[]", '{"other": 1}'])
+def test_a_damaged_memory_of_lapses_is_named(text):
+    run(LEARN)
+    Path("out/ledger/lapses.json").write_text(text)
+    assert "lapses.json" in (message := refusal(f"{LEARN} --resume out"))
+    assert "Restore or delete it" in message
 
 
 @pytest.mark.parametrize("file_format", ["csv", "jsonl", "parquet"])

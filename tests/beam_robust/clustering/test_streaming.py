@@ -13,7 +13,7 @@ from apache_beam.utils.timestamp import Timestamp
 
 from beam_robust import ClusterWithOutliers
 from beam_robust.blocks.parcels import unpack
-from beam_robust.clustering import in_memory
+from beam_robust.clustering import in_memory, overdue
 from beam_robust.clustering.blocks import Block, unpack_rows
 from beam_robust.clustering.naming import History, Namer
 from beam_robust.clustering.ordering import InOrderFn
@@ -96,6 +96,72 @@ def test_early_and_late_panes_are_marked_and_restate_the_window():
     assert (found.outliers[0]["pane"], found.outliers[0]["row"]) == ("late", rows[99])
 
 
+@pytest.mark.parametrize(
+    ("windows", "options"),
+    [
+        (FixedWindows(60), {}),
+        (FixedWindows(60), {"time": "t"}),
+        (FixedWindows(60), {"summary_size": 1000}),
+        (beam.WindowInto(FixedWindows(60), allowed_lateness=20), {}),
+        (SlidingWindows(80, 40), {}),
+        (SlidingWindows(80, 40), {"time": "t"}),
+        (Sessions(10), {}),
+        (Sessions(10), {"time": "t"}),
+    ],
+)
+def test_a_row_that_comes_after_its_window_has_closed_is_set_aside(windows, options):
+    if "summary_size" in options and not PRISM:
+        pytest.skip("the timers of Python's streaming runner hold no watermark")
+    first, second, third = (readings(range(start, start + 30)) for start in (0, 300, 600))
+    # In a window that was clustered, in one that had no row, and in one that is still open.
+    stragglers = readings([5.5, 130.5, 305.5])
+    events = [first, 290, second, stragglers, 590, third]
+    if "time" in options:
+        events = [pa.RecordBatch.from_pylist(e) if isinstance(e, list) else e for e in events]
+    found = cluster_stream(*events, window=windows, **options)
+    assert [(bad["event_time"], bad["row"]) for bad in found.invalid] == [
+        (row["t"], row) for row in stragglers[:2]
+    ]
+    assert {bad["reason"] for bad in found.invalid} == {overdue.REASON}
+    assert sum(window["n_rows"] for window in found.centers) == 91 * (
+        2 if isinstance(windows, SlidingWindows) else 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("windows", "sizes"),
+    [
+        (beam.WindowInto(FixedWindows(60), allowed_lateness=100), [30, 31]),
+        (SlidingWindows(120, 60), [30, 31]),
+    ],
+)
+def test_a_late_row_that_some_window_still_takes_is_not_set_aside(windows, sizes):
+    found = cluster_stream(readings(range(30)), 100, readings([5.5]), 110, window=windows)
+    assert [window["n_rows"] for window in found.centers][:2] == sizes
+    assert found.invalid == []
+
+
+def test_a_session_keeps_its_first_rows_while_it_goes_on_and_the_one_before_closes():
+    events = [each for at in range(100, 200, 5) for each in (readings(range(at, at + 5)), at)]
+    found = cluster_stream(readings(range(20)), *events, window=Sessions(10))
+    assert [window["n_rows"] for window in found.centers] == [20, 100]
+    assert found.invalid == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_row_is_in_a_window_or_set_aside_whenever_it_comes(seed):
+    rng, events = np.random.default_rng(seed), []
+    rows = readings(np.arange(0.5, 300).tolist(), seed=seed)
+    comes = np.arange(300) + rng.exponential(15, 300)
+    for step in range(0, 500, 25):
+        events += [[rows[at] for at in np.flatnonzero(comes // 25 == step // 25)], step + 7]
+    windows = beam.WindowInto(FixedWindows(30), allowed_lateness=[0, 10][seed % 2])
+    found = cluster_stream(*filter(None, events), window=windows, assignments=True)
+    placed = {each["event_time"] for each in found.assignments}
+    set_aside = [bad["event_time"] for bad in found.invalid]
+    assert set_aside and sorted([*placed, *set_aside]) == [row["t"] for row in rows]
+
+
 def test_ids_follow_event_time_when_the_watermark_jumps_over_many_windows():
     # Each window is within reach of its neighbours only.
     rows = [
@@ -173,7 +239,8 @@ def test_windows_that_cannot_work_are_refused(options, message):
 def test_the_steps_with_state_keep_their_names():
     job = pipeline(streaming=True)
     _ = job | stream_of() | ClusterWithOutliers(3, features=FEATURES, window=FixedWindows(5))
-    assert {"ClusterWithOutliers/Group", "ClusterWithOutliers/NameInOrder"} <= job.applied_labels
+    steps = "Group", "NameInOrder", "Overdue/Compare"
+    assert {f"ClusterWithOutliers/{step}" for step in steps} <= job.applied_labels
 
 
 def test_state_of_format_1_opens():
