@@ -27,7 +27,7 @@ from .ordering import AT_ONCE, InOrderFn, WindowMachine, in_order
 from .results import Result
 from .saved import SAVED, from_json, to_json
 from .settings import Settings
-from .slots import NEW_CLUSTER, Slots
+from .slots import NEW_CLUSTER, Run, Slots
 
 # In slots that have rows: sound ones that close an incident, and the least between like alerts.
 _CALM, _QUIET = 3, 8
@@ -52,11 +52,15 @@ class Watch:
         self.end: int | None = None  # Of the last window.
         self._blamed = math.nan  # The worst value of the last slot, if that was flagged.
         self._alerted: dict[str, float] = {}  # When each open alert could first be known.
+        self._runs = [Run(0.0, 0, 0, False)]  # The last window's.
         if plain is not None:
             self._tracker = Tracker.from_bytes(plain["key"], base64.b64decode(plain["tracker"]))
             self.end = None if plain["end"] is None else int(plain["end"])
             self._blamed = math.nan if plain["blamed"] is None else float(plain["blamed"])
             self._alerted = {name: float(time) for name, time in plain["alerted"]}
+            # 0.2.0 kept none, so all that it knew is taken for one.
+            known = plain["blamed"] or 0.0, EARLIEST, self.end or 0, plain["blamed"] is not None
+            self._runs = [Run(*plain.get("run", known))]
         self._tracker.sensitivity = settings.sensitivity
         self._tracker.updates = True
 
@@ -67,6 +71,7 @@ class Watch:
             "end": self.end,
             "blamed": None if math.isnan(self._blamed) else self._blamed,
             "alerted": list(self._alerted.items()),
+            "run": tuple(self._runs[-1]),
             "newcomer": self._newcomer.to_plain(),
         }
 
@@ -80,6 +85,7 @@ class Watch:
         self.end = pane.end
         new = slots.flagged["slot"] == NEW_CLUSTER
         others = slots._replace(flagged=slots.flagged[~new])
+        self._runs = others.runs(self._runs[-1])
         told = self._tracker.add_many(*self._observations(others, result.adopted))
         for at, each in enumerate(told):  # The tracker hears of a slot only at its end.
             if each.kind == Kind.SILENCE:
@@ -139,9 +145,16 @@ class Watch:
             blamed.insert(end + 1, None)
         return np.insert(seen, ends + 1, sound), blamed
 
+    def _named(self, incident: Incident) -> Incident:
+        """The tracker sees slots, and calls it stuck if most of them are. Its rows must all be."""
+        start, end = incident.start * 1e6 + 1, incident.end * 1e6 - 1  # Seconds are rounded.
+        is_run = any(run.start <= start and end <= run.end for run in self._runs)
+        is_mixed = incident.kind == Kind.STUCK_VALUE and not is_run
+        return incident._replace(kind=Kind.BURST.value) if is_mixed else incident
+
     def _dated(self, told: list[Incident], earliest: float) -> list[Incident]:
         dated = []
-        for incident in told:
+        for incident in map(self._named, told):
             # A silence waits for no verdict, so its time must not depend on where a run ended.
             if incident.alert_at is not None and incident.kind != Kind.SILENCE:
                 time = self._alerted.pop(incident.id, max(incident.alert_at, earliest))

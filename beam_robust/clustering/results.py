@@ -181,5 +181,5 @@ def with_rows(
         found = flagged_rows(times[flagged], scores, features, points[flagged, features], expected)
         if judge := result.model.judge:
             found["slot"][judge.in_new_cluster(points[flagged])] = NEW_CLUSTER
-        slots = Slots.of(result.pane.newest(settings.period), times, found)
+        slots = Slots.of(result.pane.newest(settings.period), times, flagged, found)
     return result._replace(placed=parts, slots=slots)

@@ -100,6 +100,32 @@ def test_with_no_past_or_a_stated_count_each_window_is_alone(options):
     assert [bool(window["new_ids"]) for window in found.centers] == [1, 0, 0, 0, 0, 1, 1]
 
 
+@pytest.mark.parametrize("summary_size", [None, 1000])
+def test_an_incident_is_a_stuck_value_only_if_all_its_rows_hold_one(summary_size):
+    # Ten rows to a slot. Each fault begins and ends inside one, and crosses a window's end.
+    span = range(3103, 3257)
+    faults = {
+        "whole": dict.fromkeys(span, -999.0),
+        "every other row": dict.fromkeys(span[::2], -999.0),
+        "one sound row": dict.fromkeys(set(span) - {3144}, -999.0),
+        "after a spike": {span[0] - 1: 700.0} | dict.fromkeys(span, -999.0),
+        "two values": {second: -999.0 - (second >= 3180) for second in span},
+    }
+    rows = [
+        row | {"y": fault.get(row["t"], row["y"])}
+        for site, fault in faults.items()
+        for row in readings(range(3840), site=site)
+    ]
+    found = cluster(rows, FixedWindows(640), keyed=True, batch_size=77, summary_size=summary_size)
+    closed = {
+        each["key"]: each for each in found.incidents if each["alert_at"] and not each["open"]
+    }
+    assert {site: (each["kind"], each["rows"]) for site, each in closed.items()} == {
+        site: ("stuck value" if site == "whole" else "burst", len(fault))
+        for site, fault in faults.items()
+    }
+
+
 def test_a_lasting_change_is_a_level_shift_and_a_stuck_value_stays_open():
     stuck = [row | {"y": -999.0} if row["t"] >= 300 else row for row in minutes(19, site="b")]
     found = cluster(minutes(19, faulty=range(9, 19)) + stuck, MINUTES, keyed=True)
