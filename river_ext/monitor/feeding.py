@@ -11,7 +11,7 @@ from river_ext.linear.encoding import numbers
 from river_ext.linear.features import as_number
 from river_ext.monitor.incident import Incident
 from river_ext.monitor.judging import is_detector, is_forecaster
-from river_ext.monitor.state import LABELS, OBSERVATION, RESIDUALS, SCORES, VALUES
+from river_ext.monitor.state import LABELS, LAGGED, OBSERVATION, RESIDUALS, SCORES, VALUES
 from river_ext.monitor.tracker import REASONS, Tracker
 from river_ext.verdict import Status, Verdict, Verdicts
 
@@ -24,7 +24,8 @@ def what_to_watch(model: Any, has_features: bool) -> int:
         return SCORES
     if isinstance(model, base.Classifier):
         return LABELS
-    return RESIDUALS if has_features and not is_forecaster(model) else VALUES
+    watched = RESIDUALS if has_features and not is_forecaster(model) else VALUES
+    return watched + LAGGED * bool(getattr(model, "lags", 0))
 
 
 def feed_one(

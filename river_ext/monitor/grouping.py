@@ -12,6 +12,7 @@ from river_ext.monitor.state import (
     BRIEF,
     BURST,
     LABELS,
+    LAGGED,
     LASTING,
     LEVEL_SHIFT,
     MEAN,
@@ -182,7 +183,8 @@ def _group(
     brief, (sharp, smooth, rough) = state.incidents[BRIEF], signs
     excess, flagged = max(sharp, smooth, rough), state.score > 1 or sharp > 1
     adopted, novel, changed = seen.reason == ADOPTED and not state.misled, False, False
-    if adopted:
+    # With lags, a model follows any level. A change that no row showed is one of dynamics.
+    if adopted and (brief.number or seen.watched < LAGGED):
         # Errors and labels may show a change to the model alone. With values, the charts would
         # have seen it, and the model may only have found a better fit.
         rare, state.adopted_at = state.now - state.adopted_at > tuning.WEEK, state.now
@@ -246,8 +248,8 @@ def _take(state: Record, seen: Record, position: int, told: np.ndarray) -> None:
 @part(inline=True)
 def add_reading(state: Record, seen: Record, position: int, told: np.ndarray) -> None:
     brief, shift, state.score = state.incidents[BRIEF], state.incidents[LASTING], seen.score
-    if seen.watched > state.watched:
-        state.watched, state.values, state.troubled = seen.watched, 0, 0
+    if seen.watched % LAGGED > state.watched:
+        state.watched, state.values, state.troubled = seen.watched % LAGGED, 0, 0
     if state.watched == RESIDUALS and seen.actual == seen.expected and not seen.blames:
         state.score = min(state.score, 1.0)  # A prediction that was held at zero, and was right.
     returned = seen.reason == RECOVERED or (

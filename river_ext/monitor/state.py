@@ -14,6 +14,7 @@ Record = Any  # One element of a structured array, whose fields a kernel reads a
 SPIKE, BURST, LEVEL_SHIFT, STUCK_VALUE, SLOW_DRIFT, NOISE_CHANGE, SILENCE = range(7)
 NO_REASON, REPEATED, ADOPTED, RECOVERED = range(4)  # What the judge said of an observation.
 SCORES, LABELS, VALUES, RESIDUALS = range(4)  # What is watched, beside the scores.
+LAGGED = 4  # Added to that if the model predicts from the rows just before.
 VALUE, MEAN, RESIDUAL, ROUGHNESS, LEVEL, CHARTS = range(6)
 BRIEF, LASTING = range(2)  # The places of the open incidents.
 EARLIER = -1  # In place of a position in the batch: before it began.

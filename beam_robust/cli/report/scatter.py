@@ -9,11 +9,11 @@ from .database import Database, records
 
 _CELLS_IN_ALL = 400_000
 _ROWS_PER_KEY = 1_000  # Two half-lives: a model has mostly forgotten the rows before.
-_BINS = 40
+_BAND_ROWS = 300  # The latest, since a model that is catching up has widened its intervals.
 _ROWS_PER_BIN = 15
 
 # A prediction finds its input by key, time and target. Rows that share those and differ in a
-# feature are left out.
+# feature are left out, and so are those from before the model last changed its fit.
 _LATEST = """
     INSERT INTO keep BY NAME
     WITH latest AS (
@@ -33,7 +33,11 @@ _LATEST = """
         SELECT kept.* EXCLUDE (place) FROM kept ANTI JOIN fresh
             ON kept.key = fresh.key AND (ms >= fresh.start OR kept.key IN $reset::TEXT[])
         WHERE chart = 'curve' AND kept.key IN $keys
-    )
+    ) AS dots
+    ANTI JOIN (
+        SELECT key AS whose, max(time) AS changed FROM predictions
+        WHERE reason IN ('level shift', 'recovered') GROUP BY key
+    ) ON key = whose AND ms < changed
     QUALIFY row_number() OVER (PARTITION BY key ORDER BY ms DESC, actual, expected) <= $most
 """
 
@@ -56,7 +60,7 @@ class Rows(NamedTuple):
 
 
 def latest_rows(db: Database, job: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Rows]:
-    """By key. Reads `timeline`, `inputs` and `kept`, and adds to `keep`."""
+    """By key. Reads `predictions`, `timeline`, `inputs` and `kept`, and adds to `keep`."""
     most = _CELLS_IN_ALL // len(keys) // (len(job["features"]) + 3)
     most = max(min(most, _ROWS_PER_KEY), 1)
     db.execute(_LATEST, {"most": most, "keys": keys, "reset": list(job.get("reset", ()))})
@@ -75,11 +79,12 @@ def latest_rows(db: Database, job: Mapping[str, Any], keys: Sequence[str]) -> di
 def band(rows: Rows, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How far the interval usually reached below and above the prediction, at each of `at`.
 
-    These are medians over the learned rows near each value, and NaN if there are too few rows.
+    These are medians over the latest learned rows near each value, and NaN if there are too few.
     """
     usable = ~rows.flagged & np.isfinite(rows.lower) & np.isfinite(rows.upper)
     reaches = np.c_[rows.x, rows.lower - rows.expected, rows.upper - rows.expected][usable]
-    bins = min(_BINS, len(reaches) // _ROWS_PER_BIN)
+    reaches = reaches[rows.time[usable].argsort(kind="stable")[-_BAND_ROWS:]]
+    bins = len(reaches) // _ROWS_PER_BIN
     if not bins:
         return np.full(len(at), np.nan), np.full(len(at), np.nan)
     parts = np.array_split(reaches[reaches[:, 0].argsort(kind="stable")], bins)

@@ -21,7 +21,7 @@ from beam_robust.cli.writing.formats import format_of
 from .database import Database, Paths, literal, patterns
 
 _ROWS = "key TEXT, time TIME, status TEXT, score DOUBLE, feature TEXT"
-_PREDICTED = f"{_ROWS}, target LABEL, prediction LABEL, lower DOUBLE, upper DOUBLE"
+_PREDICTED = f"{_ROWS}, reason TEXT, target LABEL, prediction LABEL, lower DOUBLE, upper DOUBLE"
 _PLACED = f"{_ROWS}, window_start TIME, cluster BIGINT, outlier BOOL, point POINT"
 _CENTERS = """key TEXT, window_start TIME, window_end TIME, revision BIGINT, centers DOUBLE[][],
     ids BIGINT[], sizes BIGINT[], new_ids BIGINT[], vanished_ids BIGINT[], n_rows BIGINT,

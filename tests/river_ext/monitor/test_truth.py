@@ -87,6 +87,18 @@ def test_the_direction_is_against_what_that_day_of_the_week_should_be(day, load)
     assert found.actual - found.expected == pytest.approx(100 * load, abs=8)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_model_with_lags_that_takes_to_new_dynamics_tells_of_no_level_shift(seed):
+    """The steps from row to row begin to persist, and the level wanders to either side."""
+    rng, y, step = np.random.default_rng(seed), [50.0], 0.0
+    for row in range(1, ROWS):
+        step = 0.95 * (row >= 3000) * step + rng.normal(0, 0.025)
+        y.append(y[-1] + step - 0.002 * (y[-1] - 50))
+    X, model = {"load": rng.normal(size=ROWS)}, RobustLinearRegression(lags=2)
+    assert "level shift" in model.clone().observe_many(X, y).reason.tolist()
+    assert "level shift" not in {each.kind for each in incidents(X, np.array(y), model=model)}
+
+
 def test_one_low_row_does_not_turn_a_high_burst():
     X, y = readings()
     [burst] = alerts(X, y + 15 * during(3000, 3030) - 45 * during(3010, 3011), after=2000)

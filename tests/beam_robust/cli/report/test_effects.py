@@ -76,10 +76,18 @@ def test_the_stops_are_flagged_at_their_wind(curve):
     assert len(curve["learned"]["x"]) > 900
 
 
-def test_the_dots_are_of_the_period_that_the_curve_is(tmp_path):
-    rows = [
-        row | {"power": row["power"] * (1 - i / 9000)} for i, row in enumerate(turbine(hours=6000))
-    ]
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda power, i: power * (1 - i / 9000), id="wear"),
+        pytest.param(lambda power, i: power - 300 * (5200 <= i < 5700), id="a shift that is over"),
+        pytest.param(lambda power, i: power - 300 * (i >= 5600), id="a shift that lasts"),
+        pytest.param(lambda power, i: power / (1 + (5200 <= i < 5700)), id="halved for a time"),
+        pytest.param(lambda power, i: power / (1 + (i >= 5600)), id="halved for good"),
+    ],
+)
+def test_the_dots_are_of_the_period_that_the_curve_is(tmp_path, change):
+    rows = [row | {"power": change(row["power"], i)} for i, row in enumerate(turbine(hours=6000))]
     [curve] = page_of(tmp_path, rows, "--features wind").data["effects"][0]["curves"]
     x, y = curve["learned"].values()
     lower, upper = (np.interp(x, curve["at"], curve[end]) for end in ("lower", "upper"))
