@@ -35,6 +35,12 @@ _STAMP, _WINDOW = beam.DoFn.TimestampParam, beam.DoFn.WindowParam
 _HEADER = struct.Struct("<Bqq?")
 
 
+def first_pane(element: Any, pane: Any = beam.DoFn.PaneInfoParam) -> Iterator[Any]:
+    """For a window that fires once. Prism may fire it again, with only its overdue rows."""
+    if pane.index <= 0:
+        yield element
+
+
 class Overdue(beam.PTransform):
     """Takes `(key id, block)` from before the grouping, and what comes out of that.
 

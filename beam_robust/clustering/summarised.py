@@ -25,6 +25,7 @@ from .blocks import Block, set_aside
 from .joining import join_results
 from .naming import with_names
 from .output import FINDINGS, UNFINISHED, Clustered, ReportFn, rows_of
+from .overdue import first_pane
 from .results import Pane, Result, with_rows
 from .settings import Settings
 from .slots import Slots
@@ -202,6 +203,7 @@ def cluster_by_summary(
         return gathered, (
             as_parcels(gathered.parts)
             | f"{label}Merge" >> beam.CombinePerKey(SummariseFn(step)).with_output_types(PARCEL)
+            | f"{label}FirstPane" >> beam.FlatMap(first_pane).with_output_types(PARCEL)
             | f"{label}Conclude" >> beam.Map(_conclude, step).with_output_types(PARCEL)
         )
 

@@ -22,7 +22,7 @@ from .in_memory import FitWindowFn
 from .monitoring import find_incidents
 from .naming import with_names
 from .output import FINDINGS, UNFINISHED, Clustered, ReportFn
-from .overdue import Overdue
+from .overdue import Overdue, first_pane
 from .packing import PackBatchesFn, PackRowsFn
 from .records import Assignment, Centers, Clustering
 from .settings import COUNTERS, Arguments, Settings
@@ -215,6 +215,8 @@ def _cluster_in_memory(
 ) -> Clustered:
     fit = beam.ParDo(FitWindowFn(settings, streaming=streaming))
     grouped = blocks | "Group" >> beam.GroupByKey()
+    if not blocks.is_bounded and _fires_once(blocks.windowing):
+        grouped |= "FirstPane" >> beam.FlatMap(first_pane)
     fitted = grouped | "Fit" >> fit.with_outputs("invalid", main="results")
     results, saved = with_names(
         as_parcels(fitted.results), settings, streaming=streaming, saved=saved

@@ -123,9 +123,8 @@ def test_a_row_that_comes_after_its_window_has_closed_is_set_aside(windows, opti
         (row["t"], row) for row in stragglers[:2]
     ]
     assert {bad["reason"] for bad in found.invalid} == {overdue.REASON}
-    assert sum(window["n_rows"] for window in found.centers) == 91 * (
-        2 if isinstance(windows, SlidingWindows) else 1
-    )
+    last_revisions = {window["window_start"]: window["n_rows"] for window in found.centers}
+    assert sum(last_revisions.values()) == 91 * (2 if isinstance(windows, SlidingWindows) else 1)
 
 
 @pytest.mark.parametrize(
@@ -141,10 +140,25 @@ def test_a_late_row_that_some_window_still_takes_is_not_set_aside(windows, sizes
     assert found.invalid == []
 
 
+@pytest.mark.parametrize("watermark", [60, 61])
+@pytest.mark.parametrize("options", [{}, {"summary_size": 1000}])
+def test_a_row_that_is_only_just_overdue_does_not_replace_its_window(watermark, options):
+    if options and not PRISM:
+        pytest.skip("the timers of Python's streaming runner hold no watermark")
+    rows, straggler = readings(range(90)), readings([5.5])
+    found = cluster_stream(rows, watermark, straggler, 200, window=FixedWindows(60), **options)
+    reports = [(window["revision"], window["n_rows"]) for window in found.centers]
+    assert reports[1:] == [(0, 30)]
+    # A watermark at the very end may leave the window open.
+    assert reports[0] == (0, 61 - len(found.invalid)) and (found.invalid or watermark == 60)
+
+
 def test_a_session_keeps_its_first_rows_while_it_goes_on_and_the_one_before_closes():
     events = [each for at in range(100, 200, 5) for each in (readings(range(at, at + 5)), at)]
     found = cluster_stream(readings(range(20)), *events, window=Sessions(10))
-    assert [window["n_rows"] for window in found.centers] == [20, 100]
+    first, *second = (window["n_rows"] for window in found.centers)
+    assert (first, sum(second)) == (20, 100)
+    assert len(second) == 1 or PRISM  # It merges only those that the watermark passes at once.
     assert found.invalid == []
 
 
