@@ -21,7 +21,7 @@ from apache_beam.utils.timestamp import Timestamp
 
 from ..blocks.cells import bag, watermark_timer
 from ..blocks.parcels import PARCEL, PARCEL_BYTES, VERSION, as_parcels, check_version
-from ..keyed.machine import MILLISECOND
+from ..keyed.machine import EARLIEST, END_OF_INPUT, MILLISECOND
 from ..keyed.stream import SHARDS
 from .blocks import Block, pack_rows, set_aside, take, unpack_rows
 from .settings import Settings
@@ -31,8 +31,9 @@ REASON = "it came after its window had closed; allow more lateness"
 _SPANS, _COPIES, _RECEIPTS = bag("spans"), bag("copies"), bag("receipts")
 _TIMER = watermark_timer("timer")
 _STAMP, _WINDOW = beam.DoFn.TimestampParam, beam.DoFn.WindowParam
-# Of an entry: the version, its window's start and end, and whether a block follows or digests do.
-_HEADER = struct.Struct("<Bqq?")
+# Of an entry: the version, when its window starts, ends and has closed, and whether a block follows
+# or digests do. An update may change the lateness, so the time of the entry's timer is stored.
+_HEADER = struct.Struct("<B3q?")
 
 
 def first_pane(element: Any, pane: Any = beam.DoFn.PaneInfoParam) -> Iterator[Any]:
@@ -61,20 +62,25 @@ class Overdue(beam.PTransform):
             | f"Rewindow{name}" >> beam.WindowInto(GlobalWindows())
             for name, each, entries_of in steps
         ]
-        compare = beam.ParDo(_CompareFn(self._settings, self._wait)).with_outputs("invalid")
+        compare = beam.ParDo(_CompareFn(self._settings)).with_outputs("invalid")
         return (as_parcels(entries | "Entries" >> beam.Flatten()) | "Compare" >> compare).invalid
 
     def _copy(self, element: PARCEL, stamp: Any = _STAMP, window: Any = _WINDOW) -> Iterator[Any]:
         (name, block), period = element, self._settings.period
         if period is None or stamp.micros < window.start.micros + period:
-            yield self._address(name, block, window), _header(window, True) + block
+            yield self._address(name, block, window), self._header(window, True) + block
 
     def _receipts(self, element: Any, window: Any = _WINDOW) -> Iterator[Any]:
         name, blocks = element[0], element[1:2] if self._settings.summary_size else element[1]
         for address, alike in groupby(blocks, lambda block: self._address(name, block, window)):
             digests = b"".join(map(_digest, alike))
             for start in range(0, len(digests), PARCEL_BYTES):
-                yield address, _header(window, False) + digests[start : start + PARCEL_BYTES]
+                yield address, self._header(window, False) + digests[start : start + PARCEL_BYTES]
+
+    def _header(self, window: Any, is_copy: bool) -> bytes:
+        start, end = max(window.start.micros, EARLIEST), window.end.micros
+        closed = (end + self._wait) // MILLISECOND * MILLISECOND  # Runners keep no more.
+        return _HEADER.pack(VERSION, start, end, min(closed, END_OF_INPUT), is_copy)
 
     def _address(self, name: str, block: bytes, window: Any) -> str:
         if self._merging:
@@ -84,18 +90,18 @@ class Overdue(beam.PTransform):
 
 
 class _CompareFn(beam.DoFn):
-    def __init__(self, settings: Settings, wait: int) -> None:
-        self._settings, self._wait = settings, wait
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
 
     # fmt: off
     def process(
         self, element: PARCEL, spans: Any = _SPANS, copies: Any = _COPIES,
         receipts: Any = _RECEIPTS, timer: Any = _TIMER,
     ) -> None:
-        _, _, end, is_copy = _HEADER.unpack_from(entry := element[1])
+        *_, due, is_copy = _HEADER.unpack_from(entry := element[1])
         spans.add(entry[: _HEADER.size])
         (copies if is_copy else receipts).add(entry)
-        timer.set(Timestamp(micros=end + self._wait), dynamic_timer_tag=str(end))
+        timer.set(Timestamp(micros=due), dynamic_timer_tag=str(due))
 
     @on_timer(_TIMER.timer_spec)
     def on_timer(
@@ -104,11 +110,11 @@ class _CompareFn(beam.DoFn):
     ) -> Iterator[Any]:
         windows, closed = _merged(spans.read()), []
         spans.clear()
-        for start, end in windows:
-            if (end + self._wait) // MILLISECOND <= now.micros // MILLISECOND:
+        for start, end, due in windows:
+            if due <= now.micros:
                 closed.append(end)
             else:
-                spans.add(_HEADER.pack(VERSION, start, end, False))
+                spans.add(_HEADER.pack(VERSION, start, end, due, False))
         if not closed:
             return
         digests = (np.frombuffer(data, "<u8").tolist() for _, data in _taken(receipts, closed[-1]))
@@ -128,10 +134,6 @@ class _CompareFn(beam.DoFn):
         return block._replace(times=block.times[last], rows=rows)
 
 
-def _header(window: Any, is_copy: bool) -> bytes:
-    return _HEADER.pack(VERSION, window.start.micros, window.end.micros, is_copy)
-
-
 def _digest(block: bytes) -> bytes:
     return hashlib.blake2b(block, digest_size=8).digest()
 
@@ -139,11 +141,11 @@ def _digest(block: bytes) -> bytes:
 def _merged(headers: Iterable[bytes]) -> list[list[int]]:
     """The windows in order, with those that overlap as one."""
     windows: list[list[int]] = []
-    for start, end in sorted({_HEADER.unpack(header)[1:3] for header in headers}):
+    for start, end, due in sorted({_HEADER.unpack(header)[1:4] for header in headers}):
         if windows and start < windows[-1][1]:
-            windows[-1][1] = max(windows[-1][1], end)
+            windows[-1][1:] = max(windows[-1][1], end), max(windows[-1][2], due)
         else:
-            windows.append([start, end])
+            windows.append([start, end, due])
     return windows
 
 

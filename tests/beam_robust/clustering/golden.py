@@ -6,9 +6,12 @@ The file of a released format is never written again.
 from pathlib import Path
 
 import numpy as np
+from apache_beam.transforms.core import Windowing
+from apache_beam.transforms.window import FixedWindows, IntervalWindow
 
 from beam_robust import ClusterWithOutliers
 from beam_robust.blocks.parcels import VERSION, pack
+from beam_robust.clustering import overdue
 from beam_robust.clustering.blocks import Block, pack_rows
 from beam_robust.clustering.history import History
 from beam_robust.clustering.in_memory import place_blocks, sketch_blocks
@@ -19,11 +22,13 @@ from beam_robust.clustering.results import Pane, Result
 from tests.beam_robust.clustering.blobs import BLOBS, FEATURES, readings
 from tests.beam_robust.clustering.test_streaming import window_worker
 from tests.beam_robust.fleet.golden import stored
+from tests.beam_robust.fleet.worker import Bag, Timer
 
 FOLDER = Path(__file__).parents[2] / "golden"
 SETTINGS = ClusterWithOutliers(3, features=FEATURES).settings
 FAULTY = [(x, y + 500) for x, y in BLOBS]
 WIDTH, SOUND, STORED = 60, 9, 11
+OVERDUE = "spans", "copies", "receipts"
 
 
 def sketched(window):
@@ -57,8 +62,23 @@ def run(namer, watcher, windows, watermark):
     watcher.advance(watermark)
 
 
+def overdue_cells():
+    """Of a window with a block that was grouped, and one that came too late."""
+    step = overdue.Overdue(SETTINGS, Windowing(FixedWindows(WIDTH)))
+    window, cells, timer = IntervalWindow(0, WIDTH), {name: Bag() for name in OVERDUE}, Timer()
+    blocks = [
+        Block("a", np.array([at * 10**6]), np.zeros((1, 2)), pack_rows(readings([at]))).to_bytes()
+        for at in (3, 7)
+    ]
+    copies = [each for block in blocks for each in step._copy(("'a'", block), None, window)]
+    for entry in (*copies, *step._receipts(("'a'", blocks[:1]), window)):
+        overdue._CompareFn(SETTINGS).process(entry, **cells, timer=timer)
+    return timer.due.micros, {name: bag.values for name, bag in cells.items()}
+
+
 if __name__ == "__main__":
     steps = window_worker(Namer(SETTINGS)), window_worker(Watcher(SETTINGS))
     run(*steps, range(STORED + 1), STORED * WIDTH)
     path = FOLDER / f"clustering_state_{VERSION}.bin"
     path.write_bytes(pack([stored(step, "a") for step in steps]))
+    (FOLDER / f"overdue_state_{VERSION}.bin").write_bytes(pack(overdue_cells()))

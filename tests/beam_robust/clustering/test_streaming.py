@@ -269,6 +269,17 @@ def test_state_of_format_1_opens():
     assert History(history).name(following) == (result.names.ids, [], [])
 
 
+def test_stored_copies_and_receipts_are_compared():
+    due, stored = unpack((GOLDEN / "overdue_state_3.bin").read_bytes())
+    cells = {name: Bag() for name in stored}
+    for name, values in stored.items():
+        cells[name].values = values
+    compare = overdue._CompareFn(ClusterWithOutliers(3, features=FEATURES).settings)
+    [lost] = compare.on_timer(Timestamp(micros=due), **cells)
+    assert lost.value == ("a", Timestamp(7), overdue.REASON, readings([7])[0])
+    assert not any(bag.values for bag in cells.values())
+
+
 def test_state_of_a_later_format_is_refused():
     with pytest.raises(ValueError, match="has format 4"):
         unpack(b"\x04")
