@@ -180,10 +180,15 @@ class SummariseFn(beam.CombineFn):
         return self.compact(accumulator)[0]
 
 
-def _conclude(element: PARCEL, step: _Pass, window: Any = beam.DoFn.WindowParam) -> PARCEL:
-    name, data = element
-    known, arrays = unpack(data)
-    return name, step.conclude(known, arrays, Pane.of(window, None)).to_bytes()
+def _conclude(
+    element: PARCEL,
+    step: _Pass,
+    window: Any = beam.DoFn.WindowParam,
+    pane: Any = beam.DoFn.PaneInfoParam,
+) -> Iterator[PARCEL]:
+    for name, data in first_pane(element, pane):
+        known, arrays = unpack(data)
+        yield name, step.conclude(known, arrays, Pane.of(window, None)).to_bytes()
 
 
 # The labels below are how a runner matches steps after an update. Never change them.
@@ -203,8 +208,7 @@ def cluster_by_summary(
         return gathered, (
             as_parcels(gathered.parts)
             | f"{label}Merge" >> beam.CombinePerKey(SummariseFn(step)).with_output_types(PARCEL)
-            | f"{label}FirstPane" >> beam.FlatMap(first_pane).with_output_types(PARCEL)
-            | f"{label}Conclude" >> beam.Map(_conclude, step).with_output_types(PARCEL)
+            | f"{label}Conclude" >> beam.FlatMap(_conclude, step).with_output_types(PARCEL)
         )
 
     if settings.uses_past:
