@@ -24,6 +24,7 @@ class History:
         self._next_id = 0
         self._windows: dict[Bounds, Tracks] = {}
         self._series = Series()
+        self._before: Series | None = None  # Without its last window, if that can get more rows.
         self._known: Tracks | None = None
         self._births: dict[int, Bounds] = {}  # For the known ids that were a new cluster.
         stored = unpack(data) if data else None
@@ -43,6 +44,7 @@ class History:
             "next_id": self._next_id,
             "windows": [(*bounds, tuple(tracks)) for bounds, tracks in self._windows.items()],
             "series": series_to_plain(self._series),
+            **({"before": series_to_plain(self._before)} if self._before else {}),
             "known": self._known and tuple(self._known),
             "births": [(cluster, *bounds) for cluster, bounds in self._births.items()],
         }
@@ -55,6 +57,7 @@ class History:
             for end, start, tracks in plain["windows"]
         }
         self._series = series_from_plain(plain["series"], count)
+        self._before = series_from_plain(plain["before"], count) if "before" in plain else None
         self._known = plain["known"] and tracks_from_plain(plain["known"], count)
         self._births = {cluster: (end, start) for cluster, end, start in plain["births"]}
         return self
@@ -70,12 +73,16 @@ class History:
             return result._replace(names=self.name(result))
         if any(last.centers.shape[1] != len(settings.features) for last in self._windows.values()):
             # The job was updated with other features, so only the ids go on.
-            self._windows, self._series, self._known = {}, Series(), None
+            self._windows, self._series, self._before, self._known = {}, Series(), None, None
         pane: Any = result.pane
         sketch: Sketch = result.sketch
-        found, self._series = self._series.fit(
+        # The last window's first pane may have had few of its rows, so a later one replaces it.
+        before = self._before if self._before and pane.end == self._series.end else self._series
+        found, after = before.fit(
             settings.options, sketch, pane.start, pane.end, whole=pane.timing != "early"
         )
+        if after is not before:
+            self._series, self._before = after, before if settings.takes_late_rows else None
         result = result._replace(
             model=found.model, extents=found.extents, note=found.note, adopted=found.adopted
         )

@@ -35,6 +35,7 @@ class Settings:
     past: bool = False
     monitor: bool = False
     sensitivity: float = 1.0
+    takes_late_rows: bool = False
     period: int | None = None  # In microseconds: how much of a sliding window is new.
     # If windows end at regular times: how often, one such time, and their allowed lateness.
     ends: tuple[int, int, int] | None = None

@@ -232,6 +232,7 @@ def _suited(settings: Settings, windowing: Windowing) -> Settings:
     windowfn = windowing.windowfn
     if isinstance(windowfn, GlobalWindows):
         return dataclasses.replace(settings, past=False)
+    settings = dataclasses.replace(settings, takes_late_rows=windowing.allowed_lateness > 0)
     if not isinstance(windowfn, FixedWindows | SlidingWindows):
         return settings
     period = windowfn.period.micros if isinstance(windowfn, SlidingWindows) else None

@@ -68,8 +68,13 @@ class Past(NamedTuple):
         drift = np.zeros(points.shape[1])
         return cls(modes, nobody, strays, drift, 1, len(points))._settled(window)
 
-    def facing(self, points: np.ndarray, times: np.ndarray) -> "Past":
-        """As it judges these points: a candidate whose visit keeps its schedule is usual."""
+    def facing(self, points: np.ndarray, times: np.ndarray) -> "Past | None":
+        """As it judges these points: a candidate whose visit keeps its schedule is usual.
+
+        None if it is a few rows that face many, since whole modes may be missing from it.
+        """
+        if self.n_rows < _YOUNG_ROWS <= len(points):
+            return None
         waiting = self.candidates.modes
         punctual = np.zeros(len(waiting.seen), bool)
         may_return = (waiting.seen < self.n_windows) & (self.candidates.gap > 0)

@@ -3,6 +3,7 @@
 The file of a released format is never written again.
 """
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from tests.beam_robust.fleet.worker import Bag, Timer
 
 FOLDER = Path(__file__).parents[2] / "golden"
 SETTINGS = ClusterWithOutliers(3, features=FEATURES).settings
+WITH_LATENESS = dataclasses.replace(SETTINGS, takes_late_rows=True)
 FAULTY = [(x, y + 500) for x, y in BLOBS]
 WIDTH, SOUND, STORED = 60, 9, 11
 OVERDUE = "spans", "copies", "receipts"
@@ -49,6 +51,16 @@ def state_after(n_windows):
         watch.take(result)
     watched = pack(watch.to_plain())
     return history.to_bytes(), watched, findings_of(result), sketched(n_windows).to_bytes()
+
+
+def misled_history(last):
+    """Each window's first pane was faulty, and all but the last have had their sound one."""
+    history = History()
+    for window in range(last + 1):
+        sound = sketched(window)
+        for result in [sketched(SOUND)._replace(pane=sound.pane), sound][: 1 + (window < last)]:
+            history.take(result, WITH_LATENESS)
+    return history.to_bytes()
 
 
 def run(namer, watcher, windows, watermark):
@@ -82,3 +94,4 @@ if __name__ == "__main__":
     path = FOLDER / f"clustering_state_{VERSION}.bin"
     path.write_bytes(pack([stored(step, "a") for step in steps]))
     (FOLDER / f"overdue_state_{VERSION}.bin").write_bytes(pack(overdue_cells()))
+    (FOLDER / f"clustering_late_{VERSION}.bin").write_bytes(misled_history(3))

@@ -282,6 +282,37 @@ def test_a_window_that_came_mostly_late_leaves_the_same_centers_as_a_batch(seed)
         assert found["n_outliers"] == expected["n_outliers"]
 
 
+@pytest.mark.parametrize("punctual", [1, 3, 40])
+def test_a_window_whose_first_pane_had_one_cluster_is_judged_as_in_a_batch(punctual):
+    rows, events = minutes(5), []
+    for at in range(5):
+        window = sorted(rows[60 * at : 60 * at + 60], key=lambda row: (row["x"], row["y"]))
+        events += [window[:punctual], 60 * at + 61, window[punctual:], 60 * at + 62]
+    found = cluster_stream(*events, window=beam.WindowInto(MINUTES, allowed_lateness=30))
+    last = [window for window in found.centers if window["n_rows"] == 60]
+    batch = cluster(rows, MINUTES).centers
+    assert [window["n_outliers"] for window in last] == [0] * 5
+    assert [sorted(each["centers"]) for each in last] == [sorted(e["centers"]) for e in batch]
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["new", "golden"])
+def test_a_stored_history_lets_a_late_pane_replace_its_window(stored):
+    path = golden.FOLDER / "clustering_late_3.bin"
+    history = History(path.read_bytes() if stored else golden.misled_history(3))
+    result = place_blocks(history.take(golden.sketched(3), golden.WITH_LATENESS), SETTINGS)
+    found, expected = history.to_plain(), History(golden.state_after(4)[0]).to_plain()
+    assert (result.extents.sizes.sum(), found["series"]["n_windows"]) == (60, 4)
+    for column, sound in zip(found["series"]["modes"], expected["series"]["modes"], strict=True):
+        np.testing.assert_allclose(column, sound)
+
+
+@pytest.mark.parametrize("first", [1, 2, 10])
+def test_a_job_that_starts_in_a_windows_last_moments_raises_no_alarm(first):
+    found = cluster(minutes(1, blobs=BLOBS[:1])[-first:] + minutes(5, skipped=(0,)), MINUTES)
+    assert counts(found) == [0] * 5
+    assert found.incidents == []
+
+
 def test_a_window_that_is_sent_again_changes_nothing():
     history, watched, findings, _ = golden.state_after(10)
     again, watch = History(history), Watch(SETTINGS, unpack(watched))
