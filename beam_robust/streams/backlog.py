@@ -32,9 +32,13 @@ class NoticeBacklogFn(beam.DoFn):
         self._stamps.append(stamped.timestamp_micros)
 
     def finish_bundle(self) -> Iterator[Any]:
-        stamps, present = sorted(self._stamps), (time.time() - _PRESENT) * 1e6
-        latest = NoticeBacklogFn._latest = max([self._latest, *stamps[-1:]])
+        stamps, now, before = sorted(self._stamps), time.time() * 1e6, self._latest
+        latest = NoticeBacklogFn._latest = max([before, *stamps[-1:]])
         old = stamps[len(stamps) // _SLOW_SHARE] if len(stamps) >= _LEAST_ROWS else latest
+        present, future = now - _PRESENT * 1e6, now + _PRESENT * 1e6
+        if before < present and latest > future:
+            # The jump itself. What follows it is not known yet, so the watermark stays where it is.
+            old = 0
         if old < present <= latest:
             yield GlobalWindows.windowed_value((str(old), 0), Timestamp(micros=old))
 

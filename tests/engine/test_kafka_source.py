@@ -113,10 +113,18 @@ def test_a_partition_that_ends_in_a_commit_holds_the_watermark_until_it_gets_mor
 def test_windows_count_each_row_of_a_backlog_that_follows_a_record_stamped_ahead(flink):
     topics.create("ahead", "ahead.out")
     counts, producer, now = topics.Reader("ahead.out").records, topics.producer(), time.time()
-    for y in range(30_000):
-        send(producer, "ahead", y % 2, y, now + 7200 if y < 2 else now - 40_000 + y)
-    producer.flush()
-    with submit(flink, "ahead"):
+
+    def send_all(rows):
+        for y in rows:
+            send(producer, "ahead", y % 2, y, now + 7200 if y < 2 else now - 40_000 + y)
+        producer.flush()
+
+    send_all(range(20))
+    with submit(flink, "ahead") as job:
+        # The first bundles are too small to show a backlog, as they are while a worker starts.
+        for _ in range(2):
+            job.wait_for_checkpoint()
+        send_all(range(20, 30_000))
         wait_for(lambda: sum(each["value"] for each in counts()) == 29_998, "every old window", 120)
 
 
