@@ -2,6 +2,8 @@ PYTHON := .venv/bin/python
 # The interpreter that makes the virtual environment: Python 3.11 or later.
 SYSTEM_PYTHON ?= python3
 INTEGRATIONS := anomaly inference saved_models yaml
+# Tests start hundreds of interpreters, and each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install reference
 .DEFAULT_GOAL := test
