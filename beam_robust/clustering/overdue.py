@@ -26,7 +26,7 @@ from ..keyed.stream import SHARDS
 from .blocks import Block, pack_rows, set_aside, take, unpack_rows
 from .settings import Settings
 
-REASON = "it came after its window had closed; allow more lateness"
+REASON = "it came after its window had closed"
 
 _SPANS, _COPIES, _RECEIPTS = bag("spans"), bag("copies"), bag("receipts")
 _TIMER = watermark_timer("timer")

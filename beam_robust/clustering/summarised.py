@@ -25,13 +25,12 @@ from .blocks import Block, set_aside
 from .joining import join_results
 from .naming import with_names
 from .output import FINDINGS, UNFINISHED, Clustered, ReportFn, rows_of
-from .overdue import first_pane
+from .overdue import REASON, first_pane
 from .results import Pane, Result, with_rows
 from .settings import Settings
 from .slots import Slots
 
 _PARTS_PER_MERGE = 64
-_TOO_LATE = "it came after its window had been clustered"
 
 
 class _Pass:
@@ -137,7 +136,7 @@ class _GatherFn(beam.DoFn):
         packed = joined[0] if joined else None  # The first pass has no result to go by.
         block = Block.from_bytes(data, len(self._step.settings.features))
         if packed == b"":
-            yield from set_aside(block, _TOO_LATE) if isinstance(self._step, _Flagging) else ()
+            yield from set_aside(block, REASON) if isinstance(self._step, _Flagging) else ()
             return
         known: Any = packed and Result.from_bytes(packed)
         for output in self._step.gather(block, known):

@@ -369,7 +369,7 @@ def test_a_straggler_with_no_result_goes_to_invalid():
     [joined] = joining._join_shard("'a' 0 60 3", [joining._BLOCK + block.to_bytes()])
     assert not list(summarised._GatherFn(summarised._Sampling(SETTINGS)).process(joined))
     [output] = summarised._GatherFn(summarised._Flagging(SETTINGS)).process(joined)
-    reason = "it came after its window had been clustered"
+    reason = "it came after its window had closed"
     assert (output.tag, output.value) == ("invalid", ("a", Timestamp(7), reason, rows[0]))
 
 
