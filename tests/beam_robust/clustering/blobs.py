@@ -33,8 +33,9 @@ def cluster(rows, windows, *, keyed=False, batch_size=None, n_clusters=3, **opti
 
     def build(pipeline):
         if batch_size:
-            table = pa.Table.from_pylist(rows)
-            source = pipeline | beam.Create(table.to_batches(batch_size))
+            # A slice would be pickled with all of its table.
+            slices = pa.Table.from_pylist(rows).to_batches(batch_size)
+            source = pipeline | beam.Create([pa.concat_batches([each]) for each in slices])
             columns = {"time": "t", "window": windows} | ({"key": "site"} if keyed else {})
         else:
             source = pipeline | beam.Create(rows) | beam.Map(stamped, keyed)
