@@ -21,7 +21,7 @@ _RELEASE = beam.DoFn.TimerParam(TimerSpec("release", TimeDomain.REAL_TIME))
 
 
 class NoticeBacklogFn(beam.DoFn):
-    """For a bundle of old records that follows one of the present, gives a pair stamped so."""
+    """Gives a pair stamped where to hold, for old records that follow one of the present."""
 
     _latest = 0  # Of the process, since a partition's bundles go to any of its instances.
 
